@@ -1,0 +1,1 @@
+"""Interest, recall, features and scoring: array code with no I/O."""

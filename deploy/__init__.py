@@ -1,0 +1,1 @@
+"""Launchers for local servers, and files for real deployments."""

@@ -1,0 +1,101 @@
+"""What travels on the topics: plain UTF-8 JSON, each message with its format version in `v`."""
+
+from typing import Annotated, Literal
+
+from msgspec import Meta, Struct
+
+MAX_ID_LENGTH = 256
+MAX_ITEMS = 500
+MAX_LINE_BYTES = 65_536
+
+Id = int | Annotated[str, Meta(min_length=1, max_length=MAX_ID_LENGTH)]
+Version = Literal[1]
+
+
+class Event(Struct, gc=False):
+    """One thing a user did. A record holds one event, or many with one on each line."""
+
+    user: Id
+    behavior: Annotated[str, Meta(description="A name from the interest.weights setting.")]
+    time: (
+        Annotated[float, Meta(description="Unix seconds or milliseconds. Default: when sent.")]
+        | None
+    ) = None
+    category: Id | None = None
+    brand: Id | None = None
+    ad: Annotated[Id, Meta(description="Fills in a missing category or brand.")] | None = None
+    id: Annotated[Id, Meta(description="Makes a retried event count once.")] | None = None
+    v: Version = 1
+
+
+class Request(Struct, gc=False, forbid_unknown_fields=True):
+    """Asks for a user's best ads."""
+
+    id: Annotated[Id, Meta(description="Comes back in the response.")]
+    user: Id
+    slot: Annotated[Id, Meta(description="Where the ads will be shown.")] | None = None
+    n: Annotated[int, Meta(ge=1, le=MAX_ITEMS)] = 10
+    time: (
+        Annotated[float, Meta(ge=0, lt=2**32, description="Rank as of these Unix seconds.")] | None
+    ) = None
+    v: Version = 1
+
+
+class Item(Struct, gc=False):
+    """One recommended ad."""
+
+    ad: Id
+    ctr: float
+
+
+class Response(Struct, gc=False, kw_only=True, omit_defaults=True):
+    """The answer to one request: ranked, a marked fallback, or an error."""
+
+    v: Version
+    id: Annotated[Id | None, Meta(description="Null if the request's id was unreadable.")]
+    user: Id | None
+    items: Annotated[list[Item], Meta(description="Best first.")]
+    model: str | None = None
+    score: (
+        Annotated[
+            Literal["click-rate", "interest"],
+            Meta(description="What `ctr` holds. An interest score is not a learned click rate."),
+        ]
+        | None
+    ) = None
+    fallback: Annotated[
+        Literal["unknown-user", "state-unavailable"] | None,
+        Meta(description="Why the list was made without the user's interest."),
+    ] = None
+    error: str | None = None
+
+
+class DeadLetter(Struct, kw_only=True):
+    """A line that the stream could not use, with its origin and the reason."""
+
+    v: Version = 1
+    topic: str
+    topic_id: str
+    partition: int
+    offset: int
+    line: Annotated[int, Meta(description="Within the record, from 1.")]
+    reason: str
+    value: Annotated[bytes, Meta(description="The line, in base64.")]
+    truncated: Annotated[bool, Meta(description="Only the start of the line is kept.")] = False
+
+
+class Erasure(Struct, kw_only=True):
+    """Forgets what a user did before the given offsets."""
+
+    v: Version = 1
+    user_key: int
+    before: Annotated[dict[str, int], Meta(description="Offsets by `topic id:partition`.")]
+
+
+MESSAGES: dict[str, type[Struct]] = {
+    "event": Event,
+    "request": Request,
+    "response": Response,
+    "dead-letter": DeadLetter,
+    "erasure": Erasure,
+}

@@ -1,0 +1,36 @@
+"""Every setting, by the table of freshrank.toml that it stands in."""
+
+from pathlib import Path
+
+from msgspec import field
+
+from freshrank.schemas.settings.data import DataSettings
+from freshrank.schemas.settings.live import InterestSettings, ServeSettings, StreamSettings
+from freshrank.schemas.settings.section import Section
+from freshrank.schemas.settings.services import KafkaSettings, RedisSettings, SparkSettings
+from freshrank.schemas.settings.training import ModelSettings, TrainSettings
+
+
+class Settings(Section):
+    home: str = "~/.freshrank"
+    kafka: KafkaSettings = field(default_factory=KafkaSettings)
+    redis: RedisSettings = field(default_factory=RedisSettings)
+    spark: SparkSettings = field(default_factory=SparkSettings)
+    data: DataSettings = field(default_factory=DataSettings)
+    interest: InterestSettings = field(default_factory=InterestSettings)
+    train: TrainSettings = field(default_factory=TrainSettings)
+    models: ModelSettings = field(default_factory=ModelSettings)
+    stream: StreamSettings = field(default_factory=StreamSettings)
+    serve: ServeSettings = field(default_factory=ServeSettings)
+
+    @property
+    def home_path(self) -> Path:
+        return Path(self.home).expanduser().absolute()
+
+    @property
+    def models_uri(self) -> str:
+        return self.models.dir or str(self.home_path / "models")
+
+    @property
+    def work_uri(self) -> str:
+        return self.data.work_dir or str(self.home_path / "work")

@@ -1,0 +1,36 @@
+"""How interest is kept, streamed and served."""
+
+from typing import Annotated, Literal
+
+from msgspec import Meta, field
+
+from freshrank.schemas.settings.section import Count, Section
+
+MAX_BEHAVIORS = 8
+
+
+class InterestSettings(Section):
+    rule: Literal["decayed", "reference"] = "decayed"
+    weights: Annotated[
+        dict[str, Annotated[float, Meta(gt=0, le=1000)]],
+        Meta(min_length=1, max_length=MAX_BEHAVIORS),
+    ] = field(default_factory=lambda: {"pv": 0.2, "fav": 0.4, "cart": 0.6, "buy": 1.0})
+    aliases: dict[str, str] = field(default_factory=lambda: {"ipv": "pv"})
+
+    def behavior_codes(self) -> dict[str, int]:
+        """Each lower-case behaviour name or alias, and its position in `weights`."""
+        codes = {name.lower(): code for code, name in enumerate(self.weights)}
+        aliases = {
+            a.lower(): codes[b.lower()] for a, b in self.aliases.items() if b.lower() in codes
+        }
+        return aliases | codes
+
+
+class StreamSettings(Section):
+    idle_days: Annotated[float, Meta(gt=0)] = 30.0
+    max_batch_records: Count = 8_000_000
+    checkpoint_dir: str = ""  # empty: under the home
+
+
+class ServeSettings(Section):
+    max_batch: Count = 1000

@@ -1,0 +1,31 @@
+"""Where Kafka, Redis and Spark are."""
+
+from typing import Annotated
+
+from msgspec import Meta, field
+
+from freshrank.schemas.settings.section import Count, Section
+
+
+class KafkaSettings(Section):
+    bootstrap: str = ""  # empty: the local stack
+    topic_prefix: Annotated[str, Meta(pattern=r"^[A-Za-z0-9._-]{1,200}$")] = "freshrank"
+    partitions: Count = 2
+    replication: int = -1  # the broker's default
+
+    def topic(self, name: str) -> str:
+        """The full name of `events`, `requests`, `responses`, `dead-letters` or `erasures`."""
+        return f"{self.topic_prefix}.{name}"
+
+
+class RedisSettings(Section):
+    url: str = ""  # empty: the local stack
+    key_prefix: Annotated[str, Meta(pattern=r"^[^{}]+$")] = "freshrank"
+    shards: Annotated[int, Meta(ge=1, le=4096)] = 16
+    timeout_seconds: Annotated[float, Meta(gt=0)] = 10.0
+
+
+class SparkSettings(Section):
+    master: str = ""  # empty: what spark-submit gave, or else every core of this machine
+    driver_memory: str = "3g"
+    conf: dict[str, str] = field(default_factory=dict)

@@ -1,0 +1,11 @@
+"""How model versions are trained and where they are kept."""
+
+from freshrank.schemas.settings.section import Section
+
+
+class TrainSettings(Section):
+    seed: int = 0
+
+
+class ModelSettings(Section):
+    dir: str = ""  # a path or URI; empty: under the home

@@ -1,0 +1,1 @@
+"""The serving worker and its client."""

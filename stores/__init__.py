@@ -1,0 +1,1 @@
+"""Redis, Kafka, model versions, tables and the Spark session."""
