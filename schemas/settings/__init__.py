@@ -11,7 +11,7 @@ from freshrank.schemas.settings.services import KafkaSettings, RedisSettings, Sp
 from freshrank.schemas.settings.training import ModelSettings, TrainSettings
 
 
-class Settings(Section):
+class Settings(Section, frozen=True):
     home: str = "~/.freshrank"
     kafka: KafkaSettings = field(default_factory=KafkaSettings)
     redis: RedisSettings = field(default_factory=RedisSettings)

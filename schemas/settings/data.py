@@ -3,5 +3,5 @@
 from freshrank.schemas.settings.section import Section
 
 
-class DataSettings(Section):
+class DataSettings(Section, frozen=True):
     work_dir: str = ""  # where converted tables are kept; empty: under the home

@@ -9,7 +9,7 @@ from freshrank.schemas.settings.section import Count, Section
 MAX_BEHAVIORS = 8
 
 
-class InterestSettings(Section):
+class InterestSettings(Section, frozen=True):
     rule: Literal["decayed", "reference"] = "decayed"
     weights: Annotated[
         dict[str, Annotated[float, Meta(gt=0, le=1000)]],
@@ -26,11 +26,11 @@ class InterestSettings(Section):
         return aliases | codes
 
 
-class StreamSettings(Section):
+class StreamSettings(Section, frozen=True):
     idle_days: Annotated[float, Meta(gt=0)] = 30.0
     max_batch_records: Count = 8_000_000
     checkpoint_dir: str = ""  # empty: under the home
 
 
-class ServeSettings(Section):
+class ServeSettings(Section, frozen=True):
     max_batch: Count = 1000

@@ -7,7 +7,7 @@ from msgspec import Meta, field
 from freshrank.schemas.settings.section import Count, Section
 
 
-class KafkaSettings(Section):
+class KafkaSettings(Section, frozen=True):
     bootstrap: str = ""  # empty: the local stack
     topic_prefix: Annotated[str, Meta(pattern=r"^[A-Za-z0-9._-]{1,200}$")] = "freshrank"
     partitions: Count = 2
@@ -18,14 +18,14 @@ class KafkaSettings(Section):
         return f"{self.topic_prefix}.{name}"
 
 
-class RedisSettings(Section):
+class RedisSettings(Section, frozen=True):
     url: str = ""  # empty: the local stack
     key_prefix: Annotated[str, Meta(pattern=r"^[^{}]+$")] = "freshrank"
     shards: Annotated[int, Meta(ge=1, le=4096)] = 16
     timeout_seconds: Annotated[float, Meta(gt=0)] = 10.0
 
 
-class SparkSettings(Section):
+class SparkSettings(Section, frozen=True):
     master: str = ""  # empty: what spark-submit gave, or else every core of this machine
     driver_memory: str = "3g"
     conf: dict[str, str] = field(default_factory=dict)

@@ -3,9 +3,9 @@
 from freshrank.schemas.settings.section import Section
 
 
-class TrainSettings(Section):
+class TrainSettings(Section, frozen=True):
     seed: int = 0
 
 
-class ModelSettings(Section):
+class ModelSettings(Section, frozen=True):
     dir: str = ""  # a path or URI; empty: under the home
