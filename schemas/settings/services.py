@@ -1,6 +1,6 @@
 """Where Kafka, Redis and Spark are."""
 
-from typing import Annotated
+from typing import Annotated, Literal
 
 from msgspec import Meta, field
 
@@ -12,9 +12,19 @@ class KafkaSettings(Section, frozen=True):
     topic_prefix: Annotated[str, Meta(pattern=r"^[A-Za-z0-9._-]{1,200}$")] = "freshrank"
     partitions: Count = 2
     replication: int = -1  # the broker's default
+    tls: bool = False
+    ca_file: str = ""  # PEM; empty: the system's authorities
+    cert_file: str = ""  # PEM with the client's certificate and key, for mutual TLS
+    sasl_mechanism: Literal["SCRAM-SHA-512", "SCRAM-SHA-256", "PLAIN"] = "SCRAM-SHA-512"
+    username: str = ""  # set it to use SASL
+    password: str = ""
+
+    @property
+    def security_protocol(self) -> str:
+        return ("SASL_" if self.username else "") + ("SSL" if self.tls else "PLAINTEXT")
 
     def topic(self, name: str) -> str:
-        """The full name of `events`, `requests`, `responses`, `dead-letters` or `erasures`."""
+        """The full name of one of our topics, such as `events`."""
         return f"{self.topic_prefix}.{name}"
 
 

@@ -1,0 +1,151 @@
+"""Kafka clients and topics. Every client gets its address and security from here."""
+
+import time
+from collections.abc import Iterable, Iterator
+from contextlib import closing, contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+from kafka import KafkaAdminClient, KafkaConsumer, KafkaProducer, OffsetSpec, TopicPartition
+from kafka.errors import (
+    KafkaError,
+    KafkaTimeoutError,
+    TopicAlreadyExistsError,
+    UnknownTopicOrPartitionError,
+    for_code,
+)
+from kafka.protocol.consumer import IsolationLevel
+
+from freshrank.schemas.errors import UserError
+from freshrank.schemas.settings import Settings
+
+_DAY_MS = 86_400_000
+# Events outlive the idle time of the state that is rebuilt from them.
+_TOPIC_CONFIGS = {
+    "events": {"retention.ms": str(35 * _DAY_MS)},
+    "feedback": {"retention.ms": str(35 * _DAY_MS)},
+    "requests": {"retention.ms": str(_DAY_MS)},
+    "responses": {"retention.ms": str(_DAY_MS)},
+    "dead-letters": {"retention.ms": str(35 * _DAY_MS)},
+    "erasures": {"retention.ms": "-1"},
+}
+
+
+class KafkaUnavailableError(UserError):
+    """No broker answered, or none would let us in."""
+
+
+def _client(kind: Any, settings: Settings, options: dict[str, Any]) -> Any:
+    kafka = settings.kafka
+    shared = {
+        "bootstrap_servers": kafka.bootstrap.split(","),
+        "security_protocol": kafka.security_protocol,
+        "ssl_cafile": kafka.ca_file or None,
+        "ssl_certfile": kafka.cert_file or None,
+        "sasl_mechanism": kafka.sasl_mechanism if kafka.username else None,
+        "sasl_plain_username": kafka.username or None,
+        "sasl_plain_password": kafka.password or None,
+        "bootstrap_timeout_ms": 10_000,
+        "reconnect_backoff_max_ms": 1000,
+        "metrics_enabled": False,
+    }
+    if kind is KafkaAdminClient:
+        del shared["metrics_enabled"]
+    try:
+        return kind(**shared | options)
+    except (KafkaError, OSError) as error:
+        raise KafkaUnavailableError(
+            f"Cannot connect to Kafka at {kafka.bootstrap} ({error}). "
+            "Check that it runs, and the [kafka] settings."
+        ) from error
+
+
+def producer(settings: Settings, **overrides: Any) -> Any:
+    """An idempotent KafkaProducer that waits for all replicas."""
+    defaults = {"allow_auto_create_topics": False, "batch_size": 262_144}
+    return _client(KafkaProducer, settings, defaults | overrides)
+
+
+def consumer(settings: Settings, **overrides: Any) -> Any:
+    """A KafkaConsumer that commits nothing by itself and skips aborted transactions."""
+    defaults = {
+        "allow_auto_create_topics": False,
+        "enable_auto_commit": False,
+        "isolation_level": "read_committed",
+    }
+    return _client(KafkaConsumer, settings, defaults | overrides)
+
+
+@contextmanager
+def admin(settings: Settings) -> Iterator[Any]:
+    with closing(_client(KafkaAdminClient, settings, {"request_timeout_ms": 10_000})) as client:
+        yield client
+
+
+def ensure_topics(settings: Settings, *names: str) -> None:
+    """Creates those of the named topics, or of all our topics, that are missing."""
+    kafka = settings.kafka
+    wanted = {
+        kafka.topic(name): {
+            "num_partitions": 1 if name == "erasures" else kafka.partitions,
+            "replication_factor": kafka.replication,
+            "configs": _TOPIC_CONFIGS[name],
+        }
+        for name in names or _TOPIC_CONFIGS
+    }
+    with admin(settings) as client:
+        missing = {name: wanted[name] for name in wanted.keys() - set(client.list_topics())}
+        if not missing:
+            return
+        for topic in client.create_topics(missing, raise_errors=False)["topics"]:
+            if topic["error_code"] not in (0, TopicAlreadyExistsError.errno):
+                raise UserError(
+                    f"Kafka would not create the topic {topic['name']}: "
+                    f"{topic['error_message'] or for_code(topic['error_code']).__name__}. "
+                    "Create it yourself, or change the [kafka] settings."
+                )
+        client.wait_for_topics(list(missing), timeout_ms=30_000)
+
+
+@dataclass(frozen=True)
+class TopicInfo:
+    name: str
+    id: str  # changes when the topic is recreated
+    first: list[int]  # by partition, the oldest offset kept
+    end: list[int]  # by partition, the offset after the last committed record
+
+
+def topic_info(client: Any, name: str) -> TopicInfo:
+    """Describes a topic, by its full name, through an `admin` client."""
+    [topic] = client.describe_topics([name])
+    if topic["error_code"] == UnknownTopicOrPartitionError.errno:
+        raise UnknownTopicOrPartitionError(name)
+    if topic["error_code"]:
+        raise for_code(topic["error_code"])(name)
+    partitions = [TopicPartition(name, number) for number in range(len(topic["partitions"]))]
+
+    def offsets(spec: Any) -> list[int]:
+        found = client.list_partition_offsets(
+            dict.fromkeys(partitions, spec), IsolationLevel.READ_COMMITTED, timeout_ms=10_000
+        )
+        return [found[partition].offset for partition in partitions]
+
+    return TopicInfo(
+        name, str(topic["topic_id"]), offsets(OffsetSpec.EARLIEST), offsets(OffsetSpec.LATEST)
+    )
+
+
+def read_range(reader: Any, topic: str, partition: int, start: int, end: int) -> Iterable[Any]:
+    """The records of one partition from `start` up to `end`, through a `consumer`."""
+    place = TopicPartition(topic, partition)
+    reader.assign([place])
+    reader.seek(place, start)
+    position, heard = start, time.monotonic()
+    while position < end:
+        for record in reader.poll(timeout_ms=50).get(place, ()):
+            if record.offset < end:
+                yield record
+        if (reached := reader.position(place)) > position:
+            position, heard = reached, time.monotonic()
+        elif time.monotonic() - heard > 30:
+            raise KafkaTimeoutError(f"{topic} partition {partition} stopped at offset {position}")
