@@ -1,5 +1,144 @@
-"""Commands."""
+"""`up`, `down` and `status`, and how other commands find their servers."""
+
+import os
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
+from msgspec.structs import replace
+
+from freshrank.cli.common import Context, command
+from freshrank.schemas.errors import UserError
+from freshrank.schemas.settings import Settings
+
+if TYPE_CHECKING:
+    from freshrank.deploy.stack import Stack
 
 app = typer.Typer()
+Service = Literal["kafka", "redis"]
+_SETTING: dict[Service, str] = {"kafka": "kafka.bootstrap", "redis": "redis.url"}
+
+
+@app.command()
+@command
+def up(
+    context: Context,
+    cluster: Annotated[
+        bool, typer.Option("--cluster", help="Three brokers, a Redis Cluster and a Spark cluster.")
+    ] = False,
+) -> None:
+    """Start local Kafka and Redis, unless the settings name others."""
+    from freshrank.stores.progress import progress
+
+    stack = local_stack(context.settings)
+    with progress("Starting the local servers"):
+        stack.up([*_unset(context.settings), "spark"], cluster)
+    _show_status(context)
+
+
+@app.command()
+@command
+def down(context: Context) -> None:
+    """Stop everything that this home started. Its data stays."""
+    stopped = local_stack(context.settings).down()
+    text = f"Stopped {', '.join(stopped)}." if stopped else "Nothing was running."
+    context.emit({"stopped": stopped}, text)
+
+
+@app.command()
+@command
+def status(context: Context) -> None:
+    """Show what runs, and where."""
+    _show_status(context)
+
+
+def local_stack(settings: Settings) -> "Stack":
+    from freshrank.deploy.stack import Stack
+
+    return Stack(settings.home_path)
+
+
+def with_services(settings: Settings, *needed: Service) -> Settings:
+    """Fills in the addresses that the settings leave to this home's running servers."""
+    if not (unset := _unset(settings)):
+        return settings
+    local = local_stack(settings).addresses()
+    for service in needed:
+        if service in unset and service not in local:
+            raise UserError(
+                f"{service.title()} is not running. Start it with `freshrank up`, "
+                f"or set `{_SETTING[service]}` to a server of your own."
+            )
+    kafka = replace(settings.kafka, bootstrap=settings.kafka.bootstrap or local.get("kafka", ""))
+    redis = replace(settings.redis, url=settings.redis.url or local.get("redis", ""))
+    return replace(settings, kafka=kafka, redis=redis)
+
+
+def with_spark(settings: Settings, kafka: bool = False) -> Settings:
+    """Readies Java and, if asked, the Kafka connector, and finds this home's Spark cluster."""
+    from freshrank.deploy import maven
+    from freshrank.deploy.java import java_home
+
+    if "PYSPARK_GATEWAY_PORT" in os.environ:  # spark-submit has started the JVM already
+        return settings
+    os.environ["JAVA_HOME"] = str(java_home())
+    conf = dict(settings.spark.conf)
+    if kafka and not conf.keys() & {"spark.jars", "spark.jars.packages"}:
+        conf["spark.jars"] = ",".join(jar.as_uri() for jar in maven.jars("spark-kafka"))
+    master = settings.spark.master or local_stack(settings).addresses().get("spark", "")
+    return replace(settings, spark=replace(settings.spark, master=master, conf=conf))
+
+
+@contextmanager
+def temporary_services(settings: Settings) -> Iterator[Callable[[], Settings]]:
+    """Launches whichever of Kafka and Redis is neither set nor running, until the block ends.
+
+    They boot while the caller works. The yielded function waits, and returns their settings.
+    """
+    stack, unset = local_stack(settings), _unset(settings)
+
+    def ready() -> Settings:
+        stack.wait(unset)
+        return with_services(settings, "kafka", "redis")
+
+    started = stack.start(unset)
+    try:
+        yield ready
+    finally:
+        stack.stop(*started)
+
+
+def _unset(settings: Settings) -> list[Service]:
+    given: dict[Service, str] = {"kafka": settings.kafka.bootstrap, "redis": settings.redis.url}
+    return [service for service, address in given.items() if not address]
+
+
+def _show_status(context: Context) -> None:
+    stack, settings = local_stack(context.settings), with_services(context.settings)
+    addresses = {
+        **stack.addresses(),
+        "kafka": settings.kafka.bootstrap or None,
+        "redis": _without_secrets(settings.redis.url) or None,
+    }
+    pids = stack.pids()
+    listening = {server.name: server.address for server in stack.servers()}
+    processes = [
+        {"name": name, "pid": pids.get(name), "address": listening.get(name)}
+        for name in listening | pids
+    ]
+    lines = [f"{name:<7}{address or 'not running'}" for name, address in sorted(addresses.items())]
+    lines += [f"{'home':<7}{stack.home}"]
+    if pids:
+        lines += [""]
+        lines += [
+            f"  {name:<16}{f'pid {pids[name]}' if name in pids else 'stopped':<13}"
+            f"{listening.get(name, '')}".rstrip()
+            for name in listening | pids
+        ]
+    context.emit({**addresses, "home": str(stack.home), "processes": processes}, "\n".join(lines))
+
+
+def _without_secrets(url: str) -> str:
+    scheme, separator, rest = url.partition("://")
+    return scheme + separator + rest.rpartition("@")[2].partition("?")[0]

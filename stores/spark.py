@@ -1,0 +1,133 @@
+"""The Spark session of a command."""
+
+import os
+import signal
+import subprocess
+import sys
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
+
+from pyspark import SparkConf, SparkContext
+from pyspark.errors import PySparkRuntimeError
+from pyspark.java_gateway import launch_gateway
+from pyspark.sql import SparkSession
+
+from freshrank.schemas.errors import UserError
+from freshrank.schemas.settings import Settings
+from freshrank.stores.home import home_folder
+
+_LOOPBACK = "127.0.0.1"
+_TASK_ATTEMPTS = 4
+# What the JVM must know as it starts. The rest may hold secrets, so it stays off the command line.
+_LAUNCH_KEYS = ("spark.master", "spark.driver.", "spark.jars", "spark.kerberos.")
+
+
+@contextmanager
+def spark_session(settings: Settings, name: str) -> Iterator[SparkSession]:
+    """A session that ends with the block, and its JVM too. An open session is shared instead."""
+    if active := SparkSession.getActiveSession():
+        yield active
+        return
+    with ExitStack() as cleanup:
+        if "PYSPARK_GATEWAY_PORT" in os.environ:  # spark-submit has started the JVM
+            SparkContext._ensure_initialized()
+            given = dict(SparkConf().getAll())
+        else:
+            given = cleanup.enter_context(_jvm(settings, name))
+        given |= _own_conf(settings)
+        conf = _defaults(settings, given["spark.master"]) | given
+        conf["spark.app.name"] = f"freshrank {name}"
+        on_interrupt = signal.getsignal(signal.SIGINT)
+        session = SparkSession.builder.config(map=dict(conf)).getOrCreate()
+        cleanup.callback(session.stop)
+        # PySpark's own handler calls the JVM, on the connection that the signal interrupted.
+        with suppress(ValueError):  # off the main thread, where it has set none
+            signal.signal(signal.SIGINT, on_interrupt)
+        yield session
+
+
+def _own_conf(settings: Settings) -> dict[str, str]:
+    master = {"spark.master": settings.spark.master} if settings.spark.master else {}
+    return settings.spark.conf | master
+
+
+def _cores() -> int:
+    return len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
+
+
+def _on_this_machine(master: str) -> bool:
+    return master.startswith(("local", f"spark://{_LOOPBACK}:"))
+
+
+def _defaults(settings: Settings, master: str) -> dict[str, str]:
+    conf = {
+        "spark.ui.showConsoleProgress": "false",
+        "spark.sql.session.timeZone": "UTC",
+        "spark.sql.execution.arrow.pyspark.enabled": "true",
+        "spark.python.unix.domain.socket.enabled": "true",
+        # Each query starts from the offsets in Redis, so its checkpoint need not survive a crash.
+        "spark.sql.streaming.checkpointFileManagerClass": (
+            "org.apache.spark.sql.execution.streaming.checkpointing."
+            "FileSystemBasedCheckpointFileManager"
+        ),
+        "spark.hadoop.fs.file.impl": "org.apache.hadoop.fs.RawLocalFileSystem",
+        # Spark runs a task on every core already.
+        "spark.executorEnv.OMP_NUM_THREADS": "1",
+        "spark.executorEnv.OPENBLAS_NUM_THREADS": "1",
+        "spark.executorEnv.MKL_NUM_THREADS": "1",
+        "spark.executorEnv.VECLIB_MAXIMUM_THREADS": "1",
+    }
+    if _on_this_machine(master):
+        scratch = home_folder(settings.home_path, "spark")
+        conf |= {
+            "spark.driver.host": _LOOPBACK,
+            "spark.driver.bindAddress": _LOOPBACK,
+            "spark.ui.enabled": "false",
+            "spark.local.dir": str(scratch),
+            "spark.sql.warehouse.dir": str(scratch / "warehouse"),
+            "spark.sql.shuffle.partitions": str(2 * _cores()),
+        }
+    return conf
+
+
+@contextmanager
+def _jvm(settings: Settings, name: str) -> Iterator[dict[str, str]]:
+    """Runs Spark's JVM with its output in a log, and yields the configuration it started with.
+
+    The JVM exits when its standard input closes, so it never outlives this process.
+    """
+    conf = {
+        "spark.master": f"local[{_cores()},{_TASK_ATTEMPTS}]",
+        "spark.driver.memory": settings.spark.driver_memory,
+        **_own_conf(settings),
+    }
+    if _on_this_machine(conf["spark.master"]):
+        os.environ.update(PYSPARK_PYTHON=sys.executable, SPARK_LOCAL_IP=_LOOPBACK)
+    # Spark's scripts would otherwise ask the first `python3` on PATH where Spark is.
+    os.environ["PYSPARK_DRIVER_PYTHON"] = sys.executable
+    at_launch = SparkConf(loadDefaults=False)
+    at_launch.setAll([item for item in conf.items() if item[0].startswith(_LAUNCH_KEYS)])
+    log = home_folder(settings.home_path, "logs") / f"spark-{name}.log"
+    with log.open("ab") as output:
+        try:
+            gateway = launch_gateway(at_launch, {"stdout": output, "stderr": output})
+        except PySparkRuntimeError:
+            raise _failed_start(log) from None
+    try:
+        SparkContext._ensure_initialized(gateway=gateway)
+        yield dict(SparkConf().getAll())
+    finally:
+        SparkContext._gateway = SparkContext._jvm = None
+        gateway.close()
+        gateway.proc.stdin.close()
+        try:
+            gateway.proc.wait(10)
+        except subprocess.TimeoutExpired:
+            gateway.proc.kill()
+
+
+def _failed_start(log: Path) -> UserError:
+    lines = log.read_text(errors="replace").splitlines()
+    ending = "\n".join([line for line in lines if not line.startswith("\t")][-5:])
+    return UserError(f"Spark did not start. Check the `spark` settings. {log} ends:\n{ending}")
