@@ -26,7 +26,14 @@ PROFILE_FIELDS = (
 
 # `behavior` is a position in the interest.weights setting.
 BEHAVIORS = pa.schema(
-    [*_id("user"), _TIME, pa.field("behavior", pa.int8()), *_id("category"), *_id("brand")]
+    [
+        *_id("user"),
+        _TIME,
+        pa.field("behavior", pa.int8()),
+        *_id("category"),
+        *_id("brand"),
+        *_id("ad"),
+    ]
 )
 # `true_ctr` is known only for simulated data.
 IMPRESSIONS = pa.schema(
@@ -51,3 +58,4 @@ ADS = pa.schema(
     ]
 )
 PROFILES = pa.schema([*_id("user"), *(pa.field(name, pa.string()) for name in PROFILE_FIELDS)])
+NAMES = pa.schema([pa.field("kind", pa.string()), *_id("id"), pa.field("name", pa.string())])

@@ -1,5 +1,7 @@
 """Paths and URIs on local disk, HDFS or S3."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 import pyarrow as pa
@@ -17,3 +19,21 @@ def locate(uri: str) -> tuple[fs.FileSystem, str]:
     except (OSError, pa.ArrowException) as error:
         raise UserError(f"Cannot reach the {uri.split(':')[0]} storage: {error}") from None
     return filesystem, path.rstrip("/")
+
+
+def absolute(uri: str) -> str:
+    """One spelling for a path or URI, whatever the current folder."""
+    if "://" in uri:
+        return uri.rstrip("/")
+    path = Path(uri).expanduser().absolute()
+    # A link keeps its own name, which may tell the table and the format.
+    return str(path.parent.resolve() / path.name if path.is_file() else path.resolve())
+
+
+@contextmanager
+def storage_errors(uri: str) -> Iterator[None]:
+    """Turns a full disk, a refused permission or a dead store into a plain message."""
+    try:
+        yield
+    except OSError as error:
+        raise UserError(f"Storage failed while working on {uri}: {error}") from None

@@ -1,0 +1,143 @@
+"""Checks a chunk of rows and brings it into its table's schema."""
+
+import re
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from msgspec import Struct
+from numpy.typing import NDArray
+
+from freshrank.core.ids import NO_ID
+from freshrank.schemas.settings import Settings
+from freshrank.stores.tables import values
+from freshrank.stores.tables.layouts import Layout, plain
+from freshrank.stores.tables.sources import Chunk
+from freshrank.stores.tables.times import TimeReader
+from freshrank.stores.tables.values import BadValue, Parsed, each_distinct
+
+_BLANK = re.compile(r'[\s,;|"\x01\x1a]*')
+
+
+class Rejection(Struct, gc=False):
+    """A line of the file of rejected rows."""
+
+    file: str
+    line: int
+    reason: str
+    value: str | None
+    row: str
+    v: int = 1
+
+
+@dataclass(frozen=True)
+class Checked:
+    rows: pa.Table
+    lines: NDArray[np.int64]
+    rejections: list[Rejection]
+    header: dict[str, str | None]
+
+
+class RowChecker:
+    def __init__(self, layout: Layout, settings: Settings) -> None:
+        self._layout = layout
+        self._how = settings.data.table(layout.kind)
+        self._times = TimeReader(self._how)
+        self._behaviors = settings.interest.behavior_codes()
+        self._required = {group[0] for group in layout.required if len(group) == 1} | {"clicked"}
+
+    def check(self, chunk: Chunk, file: str) -> Checked:
+        count, schema = len(chunk.lines), self._layout.schema
+        columns: dict[str, pa.Array] = {}
+        faults: list[tuple[str, str, NDArray[np.bool_]]] = []
+        for name in schema.names:
+            if name in columns:
+                continue
+            raw = chunk.columns.get(name, pa.nulls(count, pa.string()))
+            if f"{name}_text" in schema.names:
+                if name in chunk.columns:
+                    keys, parsed = values.ids(raw, chunk.is_text(name))
+                else:
+                    keys, parsed = np.full(count, NO_ID), Parsed(raw)
+                columns[name], columns[f"{name}_text"] = pa.array(keys), parsed.values
+                missing = keys == NO_ID
+            else:
+                parsed = self._parse(name, raw, chunk, file)
+                columns[name] = parsed.values
+                missing = np.array(parsed.values.is_null())
+            if name == self._layout.unique and pa.types.is_string(raw.type):
+                title = next((theirs for theirs, ours in chunk.header.items() if ours == name), "")
+                faults.append(
+                    (name, "repeats the header", np.array(pc.equal(raw, title).fill_null(False)))
+                )
+            faults += [(name, reason, rows) for reason, rows in parsed.faults.items()]
+            if name in self._required:
+                faults.append((name, "is missing", missing))
+
+        rejections = [Rejection(file, line, why, None, text) for line, why, text in chunk.broken]
+        bad = np.zeros(count, bool)
+        for name, reason, rows in faults:
+            if rows.any():
+                at = np.flatnonzero(rows & ~bad)
+                raw = chunk.columns.get(name, pa.nulls(count))
+                for row, value in zip(at, raw.take(at).cast(pa.string()).to_pylist(), strict=True):
+                    line, text = int(chunk.lines[row]), chunk.text_of(row)
+                    rejections.append(Rejection(file, line, f"{name} {reason}", value, text))
+                bad |= rows
+        rejections = [each for each in rejections if not _BLANK.fullmatch(each.row)]
+        rejections.sort(key=lambda each: each.line)
+        table = pa.table(columns, schema)
+        if bad.any():
+            return Checked(table.filter(~bad), chunk.lines[~bad], rejections, chunk.header)
+        return Checked(table, chunk.lines, rejections, chunk.header)
+
+    def _parse(self, name: str, raw: pa.Array, chunk: Chunk, file: str) -> Parsed:
+        where = partial(_where, raw, chunk, file)
+        match name:
+            case "time":
+                return self._times.read(raw, where)
+            case "behavior":
+                return each_distinct(raw, self._behavior, pa.int8())
+            case "clicked":
+                return _clicks(raw, chunk.columns.get("not_clicked"))
+            case "price":
+                return values.prices(
+                    raw, "." if chunk.is_number(name) else self._how.decimal, where
+                )
+            case "true_ctr":
+                return Parsed(pa.nulls(len(raw), pa.float32()))
+            case "kind":
+                return each_distinct(raw, _name_kind, pa.string())
+            case "title" | "name":
+                return each_distinct(raw, str, pa.string())
+            case _:
+                return each_distinct(raw, values.id_text, pa.string())
+
+    def _behavior(self, text: str) -> int:
+        code = self._behaviors.get(values.id_text(text).lower())
+        if code is None:
+            raise BadValue("is not in interest.weights or interest.aliases")
+        return code
+
+
+def _clicks(clicked: pa.Array, not_clicked: pa.Array | None) -> Parsed:
+    yes = each_distinct(clicked, values.truth, pa.bool_())
+    if not_clicked is None:
+        return yes
+    no = each_distinct(not_clicked, values.truth, pa.bool_()).values
+    torn = np.array(pc.equal(yes.values, no).fill_null(False))
+    faults = yes.faults | {"contradicts the not-clicked column": torn}
+    return Parsed(pc.coalesce(yes.values, pc.invert(no)), faults)
+
+
+def _name_kind(text: str) -> str:
+    if plain(text) not in ("category", "brand"):
+        raise BadValue("is neither category nor brand")
+    return plain(text)
+
+
+def _where(column: pa.Array, chunk: Chunk, file: str, value: str) -> str:
+    row = pc.index(pc.match_substring(column.cast(pa.string()), value), True).as_py()
+    return f"{file}, line {chunk.lines[max(row, 0)]}"

@@ -1,0 +1,87 @@
+"""Keeps converted tables: each is written once, and exists only when its manifest does."""
+
+import secrets
+from collections.abc import Callable, Iterable
+from functools import partial
+
+import msgspec
+import pyarrow as pa
+import pyarrow.parquet as pq
+from filelock import FileLock
+from pyarrow import fs
+from xxhash import xxh3_64_hexdigest
+
+from freshrank.schemas.settings import Settings
+from freshrank.stores.files import absolute, locate
+from freshrank.stores.tables.table import Table, part_name
+from freshrank.stores.tables.threads import in_order
+
+FORMAT = 1  # raise it when the same source would convert differently
+PART_ROWS = 1 << 19
+_MANIFEST = "manifest.json"
+
+
+def kept(settings: Settings, name: object, inputs: object, build: Callable[[str], Table]) -> Table:
+    """The table called `name`, built by `build(folder)` unless it was from the same `inputs`."""
+    slot, version = digest(name), digest([FORMAT, inputs])
+    uri = f"{absolute(settings.work_uri)}/tables/{slot}"
+    filesystem, path = locate(uri)
+    with FileLock(settings.home_path / "locks" / f"table-{slot}.lock"):
+        folders = filesystem.get_file_info(fs.FileSelector(path, allow_not_found=True))
+        for folder in folders:
+            if folder.base_name.startswith(version):
+                table = _load(filesystem, folder.path)
+                if table and table.uri.startswith(uri):
+                    return table
+        for folder in folders:
+            if not folder.is_file:
+                filesystem.delete_dir(folder.path)
+        fresh = f"{version}-{secrets.token_hex(4)}"
+        filesystem.create_dir(f"{path}/{fresh}/parts")
+        table = build(f"{uri}/{fresh}")
+        with filesystem.open_output_stream(f"{path}/{fresh}/{_MANIFEST}") as manifest:
+            manifest.write(msgspec.json.encode(table))
+        return table
+
+
+def _load(filesystem: fs.FileSystem, folder: str) -> Table | None:
+    """None for a conversion that was cut short or has lost a part."""
+    try:
+        with filesystem.open_input_stream(f"{folder}/{_MANIFEST}") as manifest:
+            table = msgspec.json.decode(manifest.read(), type=Table)
+        parts = filesystem.get_file_info(fs.FileSelector(f"{folder}/parts"))
+    except (FileNotFoundError, msgspec.DecodeError):
+        return None
+    whole = {part.base_name for part in parts if part.size}
+    return table if whole >= set(map(part_name, range(table.parts))) else None
+
+
+def write_parts(uri: str, schema: pa.Schema, pieces: Iterable[pa.Table]) -> int:
+    """Writes rows as parts of even size, and returns how many. Even no rows make one part."""
+    filesystem, path = locate(uri)
+    text = [field.name for field in schema if pa.types.is_string(field.type)]
+
+    def write(rows: pa.Table, number: int) -> None:
+        pq.write_table(
+            rows,
+            f"{path}/{part_name(number)}",
+            filesystem=filesystem,
+            use_dictionary=[*text, "behavior"],
+            write_statistics=["time"],
+        )
+
+    def writes() -> Iterable[Callable[[], None]]:
+        waiting, number = schema.empty_table(), 0
+        for piece in pieces:
+            waiting = pa.concat_tables([waiting, piece])
+            while len(waiting) >= PART_ROWS:
+                yield partial(write, waiting[:PART_ROWS], number)
+                waiting, number = waiting[PART_ROWS:], number + 1
+        if len(waiting) or not number:
+            yield partial(write, waiting, number)
+
+    return sum(1 for _ in in_order(writes()))
+
+
+def digest(value: object) -> str:
+    return xxh3_64_hexdigest(msgspec.json.encode(value))
