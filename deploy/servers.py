@@ -6,7 +6,7 @@ import subprocess
 import sys
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from importlib.util import find_spec
+from importlib.metadata import distribution
 from pathlib import Path
 from string import Template
 
@@ -109,9 +109,7 @@ def form_redis_cluster(layout: Layout) -> None:
 
 def _spark(server: Server, layout: Layout, folder: Path) -> Launch:
     master = layout.of("spark")[0]
-    pyspark = find_spec("pyspark")
-    assert pyspark and pyspark.origin
-    spark_home = Path(pyspark.origin).parent
+    spark_home = Path(str(distribution("pyspark").locate_file("pyspark")))
     listen = ["--host", HOST, "--port", str(server.port), "--webui-port", str(server.peer_port)]
     # A job takes one core of each worker, which leaves room for two more jobs.
     role = ["org.apache.spark.deploy.worker.Worker", *listen, "--cores", "3", "--memory", "6g"]
