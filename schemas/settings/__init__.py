@@ -5,7 +5,12 @@ from pathlib import Path
 from msgspec import field
 
 from freshrank.schemas.settings.data import DataSettings
-from freshrank.schemas.settings.live import InterestSettings, ServeSettings, StreamSettings
+from freshrank.schemas.settings.live import (
+    FeedbackSettings,
+    InterestSettings,
+    ServeSettings,
+    StreamSettings,
+)
 from freshrank.schemas.settings.section import Section
 from freshrank.schemas.settings.services import KafkaSettings, RedisSettings, SparkSettings
 from freshrank.schemas.settings.training import ModelSettings, TrainSettings
@@ -18,6 +23,7 @@ class Settings(Section, frozen=True):
     spark: SparkSettings = field(default_factory=SparkSettings)
     data: DataSettings = field(default_factory=DataSettings)
     interest: InterestSettings = field(default_factory=InterestSettings)
+    feedback: FeedbackSettings = field(default_factory=FeedbackSettings)
     train: TrainSettings = field(default_factory=TrainSettings)
     models: ModelSettings = field(default_factory=ModelSettings)
     stream: StreamSettings = field(default_factory=StreamSettings)

@@ -6,7 +6,8 @@ from msgspec import Meta, field
 
 from freshrank.schemas.settings.section import Count, Section
 
-MAX_BEHAVIORS = 8
+MAX_BEHAVIORS = 6
+Positive = Annotated[float, Meta(gt=0)]
 
 
 class InterestSettings(Section, frozen=True):
@@ -16,6 +17,8 @@ class InterestSettings(Section, frozen=True):
         Meta(min_length=1, max_length=MAX_BEHAVIORS),
     ] = field(default_factory=lambda: {"pv": 0.2, "fav": 0.4, "cart": 0.6, "buy": 1.0})
     aliases: dict[str, str] = field(default_factory=lambda: {"ipv": "pv"})
+    fast_half_life_hours: Positive = 24.0
+    slow_half_life_hours: Positive = 168.0
 
     def behavior_codes(self) -> dict[str, int]:
         """Each lower-case behaviour name or alias, and its position in `weights`."""
@@ -26,8 +29,12 @@ class InterestSettings(Section, frozen=True):
         return aliases | codes
 
 
+class FeedbackSettings(Section, frozen=True):
+    attribution_minutes: Positive = 30.0
+
+
 class StreamSettings(Section, frozen=True):
-    idle_days: Annotated[float, Meta(gt=0)] = 30.0
+    idle_days: Positive = 30.0
     max_batch_records: Count = 8_000_000
     checkpoint_dir: str = ""  # empty: under the home
 

@@ -1,0 +1,45 @@
+"""Users' profile fields as small codes, in which 0 is "missing"."""
+
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from freshrank.core.arrays import Ints, Records
+from freshrank.core.lookup import Index, build_index, find_all
+from freshrank.schemas.tables import PROFILE_FIELDS
+
+_MAX_VALUES = 30_000
+_SEGMENT_FIELDS = [PROFILE_FIELDS.index(name) for name in ("final_gender_code", "age_level")]
+_SEGMENT_VALUES = 16
+SEGMENTS = _SEGMENT_VALUES**2
+
+
+class Profiles(NamedTuple):
+    lookup: Index
+    codes: Records  # int16 by row and field, with one more row for users who have no profile
+
+
+def build_profiles(table: pa.Table) -> tuple[Profiles, dict[str, list[str]]]:
+    """Encodes a PROFILES table. Also gives each field's values: code c is value c - 1."""
+    codes = np.zeros((len(table) + 1, len(PROFILE_FIELDS)), np.int16)
+    values = {}
+    for column, name in enumerate(PROFILE_FIELDS):
+        counts = pa.Table.from_struct_array(pc.value_counts(table[name].drop_null()))
+        common = counts.sort_by([("counts", "descending"), ("values", "ascending")])["values"]
+        common = common[:_MAX_VALUES].combine_chunks()
+        codes[:-1, column] = pc.index_in(table[name], common).fill_null(-1).to_numpy() + 1
+        values[name] = common.to_pylist()
+    return Profiles(build_index(table["user"].to_numpy()), codes), values
+
+
+def profile_codes(profiles: Profiles, users: Records) -> Records:
+    # An absent user's row is -1, the last.
+    return profiles.codes[find_all(profiles.lookup, users)]
+
+
+def segments(codes: Records) -> Ints:
+    """Each profile's segment: its gender and age level."""
+    gender, age = np.minimum(codes[:, _SEGMENT_FIELDS], _SEGMENT_VALUES - 1).T.astype(np.int32)
+    return np.asarray(gender * _SEGMENT_VALUES + age, np.int32)

@@ -1,0 +1,149 @@
+"""One user's state: a header and five bounded tables, stored as their used parts end to end.
+
+Only the recall plan depends on a model version, so a model switch needs no rebuild.
+"""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from freshrank.core.arrays import Longs, Records, Words
+from freshrank.core.jit import inner_kernel
+
+FORMAT = 1
+
+# Tables, in stored order. The first two also number the axes of interest.
+CATEGORY, BRAND, EXPOSURES, EVENT_IDS, PLAN = range(5)
+MAX_INTERESTS = 40
+MAX_EXPOSURES = 200
+MAX_EVENT_IDS = 128
+LISTS_PER_AXIS = 20
+
+HEADER = np.dtype(
+    [
+        ("format", "u1"),
+        ("held_behavior", "u1"),
+        ("sizes", "<i2", 5),
+        ("model", "<u4"),  # the tag of the version that made the plan
+        ("stamp", "<u8"),  # differs with every write, for compare-and-set
+        ("events", "<i8"),
+        ("held_category", "<i8"),  # the held event is explained in fold.py
+        ("held_brand", "<i8"),
+        ("held_time", "<u4"),
+        ("clock", "<u4"),  # the time of the latest event that is not held
+        ("shown", "<i4"),
+        ("clicked", "<i4"),
+    ]
+)
+# `fast` and `slow` are decayed to `time`. `counts` has five bits for each behaviour.
+INTEREST = np.dtype(
+    [("key", "<i8"), ("time", "<u4"), ("counts", "<i4"), ("fast", "<f4"), ("slow", "<f4")]
+)
+# `mark` is a hash of the request id, over three flag bits.
+EXPOSURE = np.dtype([("ad", "<i8"), ("time", "<u4"), ("mark", "<i4")])
+# The recall set, as references to the model's ranked lists of ads. See recall.py.
+PLAN_ENTRY = np.dtype([("list", "<i4"), ("score", "<f4")])
+
+STAMP_BYTES = slice(16, 24)
+HEADER_WORDS = HEADER.itemsize // 4
+_DTYPES = (INTEREST, INTEREST, EXPOSURE, np.dtype("<i8"), PLAN_ENTRY)
+_ROW_WORDS = np.array([dtype.itemsize // 4 for dtype in _DTYPES])
+_CAPACITY = np.array(
+    [MAX_INTERESTS, MAX_INTERESTS, MAX_EXPOSURES, MAX_EVENT_IDS, 2 * LISTS_PER_AXIS]
+)
+_START = np.cumsum([HEADER_WORDS, *(_ROW_WORDS * _CAPACITY)])
+MAX_WORDS = int(_START[-1])
+
+
+class User(NamedTuple):
+    """Room for one unpacked state. Every field is a view of `words`."""
+
+    words: Words
+    header: Records
+    interests: Records  # by axis
+    exposures: Records
+    event_ids: Longs
+    plan: Records
+
+
+def new_user() -> User:
+    words = np.zeros(MAX_WORDS, np.uint32)
+    return User(
+        words,
+        words[:HEADER_WORDS].view(HEADER),
+        words[_START[CATEGORY] : _START[EXPOSURES]].view(INTEREST).reshape(2, -1),
+        words[_START[EXPOSURES] : _START[EVENT_IDS]].view(EXPOSURE),
+        words[_START[EVENT_IDS] : _START[PLAN]].view(np.int64),
+        words[_START[PLAN] :].view(PLAN_ENTRY),
+    )
+
+
+class States(NamedTuple):
+    """Many stored states. State i is `words[starts[i]:starts[i + 1]]`, and empty if unknown."""
+
+    words: Words
+    starts: Longs
+
+
+def join_states(values: Sequence[bytes | None]) -> States:
+    # A value that is not whole words cannot be ours: one zero word makes `unpack` refuse it.
+    parts = [b"" if not value else bytes(4) if len(value) & 3 else value for value in values]
+    starts = np.zeros(len(parts) + 1, np.int64)
+    np.cumsum(np.fromiter(map(len, parts), np.int64, len(parts)) >> 2, out=starts[1:])
+    return States(np.frombuffer(bytearray().join(parts), np.uint32), starts)
+
+
+def split_states(states: States) -> list[memoryview]:
+    view, starts = states.words.view(np.uint8).data, (states.starts * 4).tolist()
+    return [view[starts[i] : starts[i + 1]] for i in range(len(starts) - 1)]
+
+
+@inner_kernel
+def _copy(source: Words, start: int, target: Words, at: int, count: int) -> None:
+    source, target = source[start : start + count], target[at : at + count]
+    for i in range(count):
+        target[i] = source[i]
+
+
+@inner_kernel
+def clear(user: User) -> None:
+    for i in range(HEADER_WORDS):
+        user.words[i] = 0
+    user.header[0]["format"] = FORMAT
+
+
+@inner_kernel
+def unpack(words: Words, start: int, end: int, user: User) -> bool:
+    """Loads a stored state. One that is not in our format leaves `user` empty, and gives False."""
+    if end - start >= HEADER_WORDS:
+        _copy(words, start, user.words, 0, HEADER_WORDS)
+        header = user.header[0]
+        at, sound = start + HEADER_WORDS, header["format"] == FORMAT
+        for table in range(len(_CAPACITY)):
+            count = header["sizes"][table] * _ROW_WORDS[table]
+            sound = sound and header["sizes"][table] <= _CAPACITY[table] and at + count <= end
+            if sound:
+                _copy(words, at, user.words, _START[table], count)
+                at += count
+        if sound and at == end:
+            return True
+    clear(user)
+    return start == end
+
+
+@inner_kernel
+def pack(user: User, words: Words, at: int) -> int:
+    """Stores a state at `at`, and returns where it ends."""
+    _copy(user.words, 0, words, at, HEADER_WORDS)
+    at += HEADER_WORDS
+    for table in range(len(_CAPACITY)):
+        count = user.header[0]["sizes"][table] * _ROW_WORDS[table]
+        _copy(user.words, _START[table], words, at, count)
+        at += count
+    return at
+
+
+@inner_kernel
+def copy_user(user: User, target: User) -> None:
+    _copy(user.words, 0, target.words, 0, MAX_WORDS)

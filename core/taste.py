@@ -1,0 +1,218 @@
+"""Orders a user's categories, or brands: a logistic blend of history, neighbours and trends."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from freshrank.core.arrays import (
+    DAY,
+    Floats,
+    Ints,
+    Longs,
+    as_int,
+    as_single,
+    keep_best,
+    log1p,
+    sigmoid,
+)
+from freshrank.core.fold import COUNT_CAP, behavior_count, decay, reference_score
+from freshrank.core.jit import inner_kernel
+from freshrank.core.lookup import ABSENT, Index, find, slot_of
+from freshrank.core.rules import Rules
+from freshrank.core.state import MAX_INTERESTS, User
+from freshrank.schemas.settings.live import MAX_BEHAVIORS
+
+# Each collaborative source adds two more signals: its affinity for a new key, and for an own one.
+SIGNALS = (
+    "bias",
+    "popularity",
+    "trend",
+    "own",
+    "own_popularity",
+    "fast",
+    "slow",
+    "reference",
+    "age",
+    "recency",
+    *(f"behavior_{code}" for code in range(MAX_BEHAVIORS)),
+)
+(_BIAS, _POPULARITY, _TREND, _OWN, _OWN_POPULARITY, _FAST, _SLOW, _REFERENCE, _AGE, _RECENCY) = (
+    range(10)
+)
+_BEHAVIORS, _SOURCES = _RECENCY + 1, len(SIGNALS)
+_LOG_COUNT = np.log1p(np.arange(COUNT_CAP + 12, dtype=np.float32))
+
+# Where a key came from. Collaborative source s is NEIGHBORS + s.
+SEGMENT, POPULAR, HISTORY, TRENDING, NEIGHBORS = range(5)
+ORIGINS = ("segment", "popular", "history", "trending")
+_SEEDS = 6  # how many of the user's strongest keys bring in their neighbours
+
+
+class Taste(NamedTuple):
+    """What training learnt about one axis. Arrays are by the rows of that axis in the catalog.
+
+    Every collaborative source has `links`. The first `len(factors)` sources score a key by its
+    factors, against the user's folded-in vector; the others by the `strengths` of their links.
+    """
+
+    popularity: Floats
+    trend: Floats
+    trending: Ints  # rows that are candidates for everyone
+    factors: Floats  # source, row, rank
+    projection: Floats  # source, rank, rank: from a weighted sum of factors to the user's vector
+    links: Ints  # source, row, neighbour; padded with ABSENT
+    strengths: Floats  # the same shape, for the sources that have no factors
+    weights: Floats  # by signal
+    half_life: float  # of the recency signal, in seconds
+
+
+class Pool(NamedTuple):
+    """Room for the keys that one user might want."""
+
+    keys: Longs
+    slots: Ints
+    rows: Ints
+    origins: Ints
+    signals: Floats
+    scores: Floats
+    pull: Floats  # how strongly each own key draws the user
+    seeds: Ints
+    vectors: Floats  # the weighted sum of factors, then the user's vector
+
+
+def new_pool(*tastes: Taste) -> Pool:
+    size = MAX_INTERESTS + max(len(t.trending) + _SEEDS * t.links[:, :1].size for t in tastes)
+    return Pool(
+        np.zeros(size, np.int64),
+        np.zeros(1 << (2 * size).bit_length(), np.int32),
+        np.zeros(size, np.int32),
+        np.zeros(size, np.int32),
+        np.zeros((size, max(len(taste.weights) for taste in tastes)), np.float32),
+        np.zeros(size, np.float32),
+        np.zeros(MAX_INTERESTS, np.float32),
+        np.zeros(_SEEDS, np.int32),
+        np.zeros((2, max(taste.factors.shape[2] for taste in tastes)), np.float32),
+    )
+
+
+def plain_taste(rows: int) -> Taste:
+    """A taste that has learnt nothing: own history only, with weights that suit shop logs."""
+    weights = np.zeros(len(SIGNALS), np.float32)
+    weights[[_BIAS, _OWN, _FAST, _SLOW, _REFERENCE, _AGE]] = -4, 1, 0.45, 0.3, 0.3, -0.3
+    flat, none = np.zeros(rows, np.float32), np.zeros((0, 0, 0), np.float32)
+    links = none.astype(np.int32)
+    return Taste(flat, flat, links.ravel(), none, none, links, none, weights, float(DAY))
+
+
+@inner_kernel
+def dot(left: Floats, right: Floats) -> float:
+    total = as_single(0)
+    for i in range(len(left)):
+        total += left[i] * right[i]
+    return total
+
+
+@inner_kernel
+def _admit(pool: Pool, count: int, key: int, row: int, origin: int) -> int:
+    """The key's place in the pool; `count` if it is new there."""
+    slot = slot_of(pool.keys, pool.slots, key)
+    if pool.slots[slot] == ABSENT:
+        pool.slots[slot], pool.keys[count] = count, key
+        pool.rows[count], pool.origins[count] = row, origin
+        for signal in range(pool.signals.shape[1]):
+            pool.signals[count, signal] = 0
+    return as_int(pool.slots[slot])
+
+
+@inner_kernel
+def gather_history(
+    user: User, axis: int, index: Index, taste: Taste, rules: Rules, pool: Pool
+) -> int:
+    """Starts the pool with the user's own keys, in the order of their table."""
+    for slot in range(len(pool.slots)):
+        pool.slots[slot] = ABSENT
+    clock, count = as_int(user.header[0]["clock"]), as_int(user.header[0]["sizes"][axis])
+    for place in range(count):
+        entry = user.interests[axis, place]
+        _admit(pool, place, entry["key"], find(index, entry["key"]), as_int(HISTORY))
+        signals, age = pool.signals[place], max(clock - entry["time"], 0)
+        signals[_OWN] = 1
+        signals[_FAST] = log1p(entry["fast"] * decay(age, rules.fast_half_life) / rules.unit)
+        signals[_SLOW] = log1p(entry["slow"] * decay(age, rules.slow_half_life) / rules.unit)
+        signals[_REFERENCE] = log1p(reference_score(entry, rules) / rules.unit)
+        signals[_AGE] = log1p(min(age / DAY, 100.0))
+        signals[_RECENCY] = decay(age, taste.half_life)
+        for behavior in range(MAX_BEHAVIORS):
+            signals[_BEHAVIORS + behavior] = _LOG_COUNT[behavior_count(entry, behavior)]
+        pool.pull[place] = signals[_SLOW] + 0.5 * signals[_FAST] + 0.25 * signals[_REFERENCE]
+    return count
+
+
+@inner_kernel
+def fold_in(taste: Taste, source: int, pool: Pool, own: int) -> None:
+    """Leaves in `pool.vectors[1]` the user's unit vector in a source's factors."""
+    rank = taste.factors.shape[2]
+    total, vector = pool.vectors[0, :rank], pool.vectors[1, :rank]
+    for i in range(rank):
+        total[i] = 0
+    for place in range(own):
+        if pool.rows[place] != ABSENT:
+            factors, pull = taste.factors[source, pool.rows[place]], pool.pull[place]
+            for i in range(rank):
+                total[i] += pull * factors[i]
+    for i in range(rank):
+        vector[i] = dot(taste.projection[source, i], total)
+    length = math.sqrt(dot(vector, vector)) + 1e-20
+    for i in range(rank):
+        vector[i] /= length
+
+
+@inner_kernel
+def _gather_neighbors(index: Index, taste: Taste, pool: Pool, own: int) -> int:
+    count, seeds, pulled = own, as_int(0), 1e-20
+    for place in range(own):
+        if pool.rows[place] != ABSENT:
+            seeds = keep_best(pool.seeds, seeds, pool.pull, place)
+    for seed in pool.seeds[:seeds]:
+        pulled += pool.pull[seed]
+    for source in range(len(taste.links)):
+        linked = source - len(taste.factors)
+        for seed in pool.seeds[:seeds]:
+            for link, row in enumerate(taste.links[source, pool.rows[seed]]):
+                if row == ABSENT:
+                    break
+                place = _admit(pool, count, index.keys[row], row, NEIGHBORS + source)
+                count = max(count, place + 1)
+                if linked >= 0:
+                    strength = taste.strengths[linked, pool.rows[seed], link]
+                    signal = _SOURCES + 2 * source + (place < own)
+                    pool.signals[place, signal] += strength * pool.pull[seed] / pulled
+    for row in taste.trending:
+        count = max(count, 1 + _admit(pool, count, index.keys[row], row, as_int(TRENDING)))
+    return count
+
+
+@inner_kernel
+def weigh(user: User, axis: int, index: Index, taste: Taste, rules: Rules, pool: Pool) -> int:
+    """Fills the pool with a settled user's keys, signals and scores. Returns how many."""
+    own = gather_history(user, axis, index, taste, rules, pool)
+    if rules.reference:
+        for place in range(own):
+            pool.scores[place] = reference_score(user.interests[axis, place], rules)
+        return own
+    count = _gather_neighbors(index, taste, pool, own)
+    for source in range(len(taste.factors) if own else 0):
+        fold_in(taste, source, pool, own)
+        for place in range(count):
+            if pool.rows[place] != ABSENT:
+                affinity = dot(taste.factors[source, pool.rows[place]], pool.vectors[1])
+                pool.signals[place, _SOURCES + 2 * source + (place < own)] = affinity
+    for place in range(count):
+        signals, row = pool.signals[place], pool.rows[place]
+        signals[_BIAS] = 1
+        if row != ABSENT:
+            signals[_POPULARITY], signals[_TREND] = taste.popularity[row], taste.trend[row]
+            signals[_OWN_POPULARITY] = signals[_OWN] * signals[_POPULARITY]
+        pool.scores[place] = sigmoid(dot(taste.weights, signals))
+    return count
