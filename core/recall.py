@@ -14,6 +14,7 @@ from freshrank.core.arrays import (
     Ints,
     Words,
     as_int,
+    as_single,
     has_bit,
     keep_best,
     set_bit,
