@@ -15,7 +15,7 @@ from freshrank.stores.tables import delimited, structured, text
 from freshrank.stores.tables.layouts import Layout
 from freshrank.stores.tables.rows import Checked, RowChecker
 from freshrank.stores.tables.sources import FORMATS, File, Job
-from freshrank.stores.tables.store import write_parts
+from freshrank.stores.tables.store import even_pieces, write_parts
 from freshrank.stores.tables.table import Table
 from freshrank.stores.tables.tally import Fingerprint, Tally
 from freshrank.stores.tables.threads import in_order
@@ -53,7 +53,7 @@ def convert(
                 pa.concat_tables([layout.schema.empty_table(), *pieces]), layout.unique
             )
             pieces, duplicates = iter([rows]), tally.rows - len(rows)
-        parts = write_parts(f"{folder}/parts", layout.schema, pieces)
+        parts = write_parts(f"{folder}/parts", layout.schema, even_pieces(pieces, layout.schema))
 
     notes = tally.rejection_notes()
     if duplicates:

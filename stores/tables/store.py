@@ -1,7 +1,7 @@
 """Keeps converted tables: each is written once, and exists only when its manifest does."""
 
 import secrets
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 
 import msgspec
@@ -13,6 +13,7 @@ from xxhash import xxh3_64_hexdigest
 
 from freshrank.schemas.settings import Settings
 from freshrank.stores.files import absolute, locate
+from freshrank.stores.home import home_folder
 from freshrank.stores.tables.table import Table, part_name
 from freshrank.stores.tables.threads import in_order
 
@@ -26,7 +27,7 @@ def kept(settings: Settings, name: object, inputs: object, build: Callable[[str]
     slot, version = digest(name), digest([FORMAT, inputs])
     uri = f"{absolute(settings.work_uri)}/tables/{slot}"
     filesystem, path = locate(uri)
-    with FileLock(settings.home_path / "locks" / f"table-{slot}.lock"):
+    with FileLock(home_folder(settings.home_path, "locks") / f"table-{slot}.lock"):
         folders = filesystem.get_file_info(fs.FileSelector(path, allow_not_found=True))
         for folder in folders:
             if folder.base_name.startswith(version):
@@ -56,31 +57,34 @@ def _load(filesystem: fs.FileSystem, folder: str) -> Table | None:
     return table if whole >= set(map(part_name, range(table.parts))) else None
 
 
-def write_parts(uri: str, schema: pa.Schema, pieces: Iterable[pa.Table]) -> int:
-    """Writes rows as parts of even size, and returns how many. Even no rows make one part."""
+def even_pieces(
+    pieces: Iterable[pa.Table], schema: pa.Schema, size: int = PART_ROWS
+) -> Iterator[pa.Table]:
+    """The same rows, `size` at a time. No rows at all make one empty piece."""
+    waiting = schema.empty_table()
+    for piece in pieces:
+        waiting = pa.concat_tables([waiting, piece])
+        while len(waiting) > size:
+            yield waiting[:size]
+            waiting = waiting[size:]
+    yield waiting
+
+
+def write_parts(
+    uri: str, schema: pa.Schema, parts: Iterable[pa.Table], group_rows: int = PART_ROWS // 4
+) -> int:
+    """Writes a file for each of `parts`, and returns how many."""
     filesystem, path = locate(uri)
     text = [field.name for field in schema if pa.types.is_string(field.type)]
-
-    def write(rows: pa.Table, number: int) -> None:
-        pq.write_table(
-            rows,
-            f"{path}/{part_name(number)}",
-            filesystem=filesystem,
-            use_dictionary=[*text, "behavior"],
-            write_statistics=["time"],
-        )
-
-    def writes() -> Iterable[Callable[[], None]]:
-        waiting, number = schema.empty_table(), 0
-        for piece in pieces:
-            waiting = pa.concat_tables([waiting, piece])
-            while len(waiting) >= PART_ROWS:
-                yield partial(write, waiting[:PART_ROWS], number)
-                waiting, number = waiting[PART_ROWS:], number + 1
-        if len(waiting) or not number:
-            yield partial(write, waiting, number)
-
-    return sum(1 for _ in in_order(writes()))
+    write = partial(
+        pq.write_table,
+        filesystem=filesystem,
+        row_group_size=group_rows,
+        use_dictionary=[*text, "behavior"],
+        write_statistics=["time"],
+    )
+    writes = (partial(write, rows, f"{path}/{part_name(n)}") for n, rows in enumerate(parts))
+    return sum(1 for _ in in_order(writes))
 
 
 def digest(value: object) -> str:

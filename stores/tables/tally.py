@@ -60,7 +60,7 @@ class Tally:
             raise UserError(
                 f"{self.name} is probably misread: {self.rejected:,} of {read:,} rows failed.\n  "
                 + "\n  ".join(self.rejection_notes())
-                + "\nMend the file or the settings, or raise data.max_rejected to go on without them."
+                + "\nMend the file or the settings, or raise data.max_rejected to skip them."
             )
 
     def rejection_notes(self) -> list[str]:

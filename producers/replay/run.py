@@ -1,0 +1,141 @@
+"""One replay, from a converted table to the last confirmed record."""
+
+import copy
+import math
+import time
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack, closing, contextmanager
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from filelock import FileLock, Timeout
+from kafka.errors import KafkaError
+from msgspec import Struct
+
+from freshrank.producers.replay.checkpoint import Checkpoint
+from freshrank.producers.replay.encoding import Encoding, encoding_for
+from freshrank.producers.replay.ledger import AlreadyRunning, Ledger
+from freshrank.producers.replay.ordering import in_time_order
+from freshrank.producers.replay.pacing import Schedule
+from freshrank.producers.replay.records import Batch, key_hashes, user_keys
+from freshrank.producers.replay.sender import Sender
+from freshrank.schemas.errors import UserError
+from freshrank.schemas.settings import Settings
+from freshrank.stores import kafka
+from freshrank.stores.files import storage_errors
+from freshrank.stores.home import home_folder
+from freshrank.stores.progress import progress
+from freshrank.stores.tables import Table
+
+_BATCH_ROWS = 1 << 16
+
+
+class Replayed(Struct, frozen=True):
+    topic: str
+    total: int
+    sent: int  # by this call, and confirmed
+    already_sent: int
+    rejected: int  # by the reader; not in `total`
+    seconds: float  # of sending
+
+
+def replay(
+    table: Table,
+    settings: Settings,
+    speed: float | None = None,
+    packed: bool = True,
+    again: bool = False,
+) -> Replayed:
+    """Sends the rows of `table` that Kafka does not have yet, or with `again` all of them.
+
+    With a `speed`, rows go out on the log's clock, that many times faster. Then, or without
+    `packed`, each record holds one row and has the user as its key.
+    """
+    if speed is not None and not 0 < speed < math.inf:
+        raise UserError("--speed is a number above 0: 60 plays a minute of the log each second.")
+    encoding = encoding_for(table, settings)
+    topic = settings.kafka.topic(encoding.topic)
+    if not table.rows:
+        raise UserError(f"{table.source} has no rows to replay.")
+    with storage_errors(table.source), _ledger(table, encoding, settings) as ledger:
+        if not again and ledger.is_done():
+            return Replayed(topic, table.rows, 0, table.rows, table.rejected, 0.0)
+        pieces = in_time_order(table, settings)
+        schedule = Schedule.of(table, speed) if speed else None
+        key_hashes(pa.array([""]))  # compiles now, for a pause after the claim looks like death
+        checkpoint = ledger.claim(again)
+        started = time.monotonic()
+        with progress(f"Sending to {topic}", table.rows) as advance:
+            sender = Sender(ledger, checkpoint, advance)
+            clock = None
+            for skipped, batch in _unsent(pieces, encoding, copy.deepcopy(checkpoint), ledger):
+                advance(skipped)
+                sender.keep_up()
+                if batch and schedule:
+                    records = batch.keyed()
+                    clock = clock or time.monotonic()
+                    for due, record in zip(
+                        schedule.due(batch.times).tolist(), records, strict=True
+                    ):
+                        sender.wait_until(clock + due)
+                        sender.send(record)
+                elif batch:
+                    for record in batch.packed() if packed else batch.keyed():
+                        sender.send(record)
+            sender.finish()
+    sent, seconds = sender.delivered, round(time.monotonic() - started, 3)
+    return Replayed(topic, table.rows, sent, table.rows - sent, table.rejected, seconds)
+
+
+def _unsent(
+    pieces: Iterable[pa.Table], encoding: Encoding, earlier: Checkpoint, ledger: Ledger
+) -> Iterator[tuple[int, Batch | None]]:
+    """For each batch of rows, how many Kafka has already, and the others."""
+    position = 0
+    for piece in pieces:
+        for rows in piece.combine_chunks().to_batches(_BATCH_ROWS):
+            positions = np.arange(position, position := position + len(rows))
+            keys = user_keys(rows)
+            hashes = key_hashes(keys)
+            held = earlier.holds(positions, hashes)
+            if held.all():
+                yield len(rows), None
+                continue
+            if held.any():
+                rows, keys = rows.filter(~held), keys.filter(~held)
+                positions, hashes = positions[~held], hashes[~held]
+            times, partitions = rows["time"].to_numpy(), hashes % len(ledger.target.end)
+            yield int(held.sum()), Batch(positions, times, partitions, keys, encoding.lines(rows))
+
+
+@contextmanager
+def _ledger(table: Table, encoding: Encoding, settings: Settings) -> Iterator[Ledger]:
+    locks = home_folder(settings.home_path, "locks")
+    try:
+        with ExitStack() as stack:
+            kafka.ensure_topics(settings, encoding.topic, "replays")
+            admin = stack.enter_context(kafka.admin(settings))
+            target = kafka.topic_info(admin, settings.kafka.topic(encoding.topic))
+            stack.enter_context(FileLock(locks / f"{target.id}-{table.fingerprint}.lock", 0))
+            reader = stack.enter_context(closing(kafka.consumer(settings, fetch_max_wait_ms=10)))
+            writer = kafka.producer(settings, compression_type="lz4")
+            stack.callback(_close, writer)
+            yield Ledger(
+                admin, reader, writer, settings.kafka.topic("replays"), target, table.fingerprint
+            )
+    except Timeout:
+        raise AlreadyRunning from None
+    except KafkaError as error:
+        raise UserError(
+            f"Kafka failed during the replay: {error}. Once it is well, run the same command: "
+            "it sends only what is missing."
+        ) from None
+
+
+def _close(writer: Any) -> None:
+    try:
+        writer.close(timeout=2)
+    except KafkaError:
+        # kafka-python leaves its thread retrying when the last flush times out.
+        writer._sender.force_close()
