@@ -1,0 +1,7 @@
+"""Model versions: immutable, checksummed, and switched while everything runs."""
+
+from freshrank.stores.models.live import LiveModel
+from freshrank.stores.models.manifest import Manifest, RefusedVersion
+from freshrank.stores.models.store import ModelStore, Published
+
+__all__ = ["LiveModel", "Manifest", "ModelStore", "Published", "RefusedVersion"]
