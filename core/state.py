@@ -94,9 +94,9 @@ def join_states(values: Sequence[bytes | None]) -> States:
     return States(np.frombuffer(bytearray().join(parts), np.uint32), starts)
 
 
-def split_states(states: States) -> list[memoryview]:
-    view, starts = states.words.view(np.uint8).data, (states.starts * 4).tolist()
-    return [view[starts[i] : starts[i + 1]] for i in range(len(starts) - 1)]
+def split_states(states: States) -> list[bytes]:
+    data, starts = states.words[: states.starts[-1]].tobytes(), (states.starts * 4).tolist()
+    return [data[starts[i] : starts[i + 1]] for i in range(len(starts) - 1)]
 
 
 @inner_kernel

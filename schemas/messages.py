@@ -10,6 +10,7 @@ MAX_LINE_BYTES = 65_536
 
 Id = int | Annotated[str, Meta(min_length=1, max_length=MAX_ID_LENGTH)]
 Version = Literal[1]
+Time = Annotated[float, Meta(description="Unix seconds or milliseconds. Default: when sent.")]
 
 
 class Event(Struct, gc=False):
@@ -17,14 +18,23 @@ class Event(Struct, gc=False):
 
     user: Id
     behavior: Annotated[str, Meta(description="A name from the interest.weights setting.")]
-    time: (
-        Annotated[float, Meta(description="Unix seconds or milliseconds. Default: when sent.")]
-        | None
-    ) = None
+    time: Time | None = None
     category: Id | None = None
     brand: Id | None = None
     ad: Annotated[Id, Meta(description="Fills in a missing category or brand.")] | None = None
     id: Annotated[Id, Meta(description="Makes a retried event count once.")] | None = None
+    v: Version = 1
+
+
+class Feedback(Struct, gc=False):
+    """What became of one recommended ad. A record holds one, or many with one on each line."""
+
+    request: Annotated[Id, Meta(description="The id of the request that the ad answered.")]
+    user: Id
+    ad: Id
+    kind: Literal["impression", "click", "dismiss"]
+    time: Time | None = None
+    slot: Id | None = None
     v: Version = 1
 
 
@@ -64,7 +74,7 @@ class Response(Struct, gc=False, kw_only=True, omit_defaults=True):
         | None
     ) = None
     fallback: Annotated[
-        Literal["unknown-user", "state-unavailable"] | None,
+        Literal["unknown-user", "exported", "state-unavailable"] | None,
         Meta(description="Why the list was made without the user's interest."),
     ] = None
     error: str | None = None
@@ -89,11 +99,12 @@ class Erasure(Struct, kw_only=True):
 
     v: Version = 1
     user_key: int
-    before: Annotated[dict[str, int], Meta(description="Offsets by `topic id:partition`.")]
+    before: Annotated[dict[str, int], Meta(description="Offsets by `topic:topic id:partition`.")]
 
 
 MESSAGES: dict[str, type[Struct]] = {
     "event": Event,
+    "feedback": Feedback,
     "request": Request,
     "response": Response,
     "dead-letter": DeadLetter,

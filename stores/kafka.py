@@ -19,6 +19,7 @@ from kafka.protocol.consumer import IsolationLevel
 from freshrank.schemas.errors import UserError
 from freshrank.schemas.settings import Settings
 
+STREAMED = ("events", "feedback")  # the topics that users' states are derived from
 _DAY_MS = 86_400_000
 # Events outlive the idle time of the state that is rebuilt from them.
 _TOPIC_CONFIGS = {
@@ -116,8 +117,12 @@ class TopicInfo:
     end: list[int]  # by partition, the offset after the last committed record
 
 
-def topic_info(client: Any, name: str) -> TopicInfo:
-    """Describes a topic, by its full name, through an `admin` client."""
+def topic_info(client: Any, name: str, committed: bool = True) -> TopicInfo:
+    """Describes a topic, by its full name, through an `admin` client.
+
+    Without `committed`, its ends lie past any transaction that is still open.
+    """
+    isolation = IsolationLevel.READ_COMMITTED if committed else IsolationLevel.READ_UNCOMMITTED
     [topic] = client.describe_topics([name])
     if topic["error_code"] == UnknownTopicOrPartitionError.errno:
         raise UnknownTopicOrPartitionError(name)
@@ -127,13 +132,18 @@ def topic_info(client: Any, name: str) -> TopicInfo:
 
     def offsets(spec: Any) -> list[int]:
         found = client.list_partition_offsets(
-            dict.fromkeys(partitions, spec), IsolationLevel.READ_COMMITTED, timeout_ms=10_000
+            dict.fromkeys(partitions, spec), isolation, timeout_ms=10_000
         )
         return [found[partition].offset for partition in partitions]
 
     return TopicInfo(
         name, str(topic["topic_id"]), offsets(OffsetSpec.EARLIEST), offsets(OffsetSpec.LATEST)
     )
+
+
+def has_records(reader: Any, topic: str, partition: int, start: int, end: int) -> bool:
+    """Transaction markers and compaction leave offsets that no record has."""
+    return any(True for _ in read_range(reader, topic, partition, start, end))
 
 
 def read_range(reader: Any, topic: str, partition: int, start: int, end: int) -> Iterable[Any]:

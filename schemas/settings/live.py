@@ -35,8 +35,7 @@ class FeedbackSettings(Section, frozen=True):
 
 class StreamSettings(Section, frozen=True):
     idle_days: Positive = 30.0
-    max_batch_records: Count = 8_000_000
-    checkpoint_dir: str = ""  # empty: under the home
+    checkpoint_dir: str = ""  # a path or URI; empty: under the home
 
 
 class ServeSettings(Section, frozen=True):

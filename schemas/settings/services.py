@@ -30,7 +30,7 @@ class KafkaSettings(Section, frozen=True):
 
 class RedisSettings(Section, frozen=True):
     url: str = ""  # empty: the local stack
-    key_prefix: Annotated[str, Meta(pattern=r"^[^{}]+$")] = "freshrank"
+    key_prefix: Annotated[str, Meta(pattern=r"^[A-Za-z0-9._-]{1,200}$")] = "freshrank"
     shards: Annotated[int, Meta(ge=1, le=4096)] = 16
     timeout_seconds: Annotated[float, Meta(gt=0)] = 10.0
 

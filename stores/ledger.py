@@ -1,0 +1,147 @@
+"""Each shard's ledger: how far into each Kafka partition its users' states reach.
+
+A ledger moves only together with those states, by compare-and-set. That is why a record counts
+once however often it is read, and why a stale or doubled task changes nothing.
+"""
+
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from itertools import islice
+
+import msgspec
+
+from freshrank.schemas.errors import UserError
+from freshrank.schemas.settings import Settings
+from freshrank.stores.redis_client import Client, primaries
+from freshrank.stores.redis_keys import Keys
+
+LEDGER_FORMAT = 1
+APPLIED, ERASED_BEFORE, COUNT = "at:", "erased:", "count:"
+
+# Nothing may be wiped once the shard is in use, even by a second job that started with the first.
+_WIPE = """#!lua flags=allow-oom
+if redis.call('HEXISTS', KEYS[1], 'layout') == 1 then return 0 end
+return redis.call('UNLINK', unpack(KEYS, 2))
+"""
+# Fails quietly if the ledger was lost after its preparation began.
+_OPEN = """#!lua
+if redis.call('HEXISTS', KEYS[1], 'epoch') == 0 then return 0 end
+redis.call('HSETNX', KEYS[1], 'layout', ARGV[1])
+return redis.call('HSET', KEYS[1], 'erasures', ARGV[2])
+"""
+_SKIP = """#!lua
+if tonumber(redis.call('HGET', KEYS[1], ARGV[1]) or 0) < tonumber(ARGV[2]) then
+  redis.call('HSET', KEYS[1], ARGV[1], ARGV[2])
+end
+"""
+
+
+def lane_name(topic: str, topic_id: str, partition: int) -> str:
+    """One partition of one incarnation of a topic."""
+    return f"{topic}:{topic_id}:{partition}"
+
+
+def layout(settings: Settings) -> str:
+    """The settings that stored states depend on."""
+    interest = settings.interest
+    return msgspec.json.encode(
+        {
+            "format": LEDGER_FORMAT,
+            "redis.shards": settings.redis.shards,
+            "kafka.topic_prefix": settings.kafka.topic_prefix,
+            "interest.weights": list(interest.weights.items()),
+            "interest.fast_half_life_hours": interest.fast_half_life_hours,
+            "interest.slow_half_life_hours": interest.slow_half_life_hours,
+        }
+    ).decode()
+
+
+@dataclass(frozen=True)
+class Ledger:
+    fields: Mapping[str, str]
+
+    @classmethod
+    def parse(cls, reply: Mapping[bytes, bytes]) -> "Ledger":
+        return cls({name.decode(): value.decode() for name, value in reply.items()})
+
+    @property
+    def is_open(self) -> bool:
+        return "layout" in self.fields
+
+    def applied(self, lane: str) -> int:
+        """The first offset that is not yet in the shard's states."""
+        return int(self.fields.get(APPLIED + lane, 0))
+
+    def erased_before(self, lane: str) -> int:
+        return int(self.fields.get(ERASED_BEFORE + lane, 0))
+
+    def numbers(self, prefix: str) -> dict[str, int]:
+        named = self.fields.items()
+        return {name[len(prefix) :]: int(value) for name, value in named if name.startswith(prefix)}
+
+
+class Ledgers:
+    def __init__(self, client: Client, settings: Settings) -> None:
+        self._client, self._keys, self._layout = client, Keys(settings), layout(settings)
+
+    def read(self) -> list[Ledger]:
+        """Every shard's ledger. Refuses state that was built with other settings."""
+        pipeline = self._client.pipeline(transaction=False)
+        for shard in range(self._keys.shards):
+            pipeline.hgetall(self._keys.ledger(shard))
+        ledgers = [Ledger.parse(reply) for reply in pipeline.execute()]
+        for other in {ledger.fields.get("layout", self._layout) for ledger in ledgers}:
+            stored, wanted = msgspec.json.decode(other), msgspec.json.decode(self._layout)
+            for name in wanted:
+                if stored.get(name) != wanted[name]:
+                    raise UserError(
+                        f"The state in Redis was built with {name} = {stored.get(name)}, not "
+                        f"{wanted[name]}. Put that back, or use another `redis.key_prefix`, or "
+                        "run `freshrank stream --rebuild`."
+                    )
+        return ledgers
+
+    def close_all(self) -> None:
+        """Drops every ledger, so that the states are wiped and rebuilt."""
+        for key in list(self._scan("ledger")):
+            self._client.delete(key)
+
+    def wipe(self, shards: Iterable[int]) -> None:
+        """Deletes the states that no open ledger accounts for, and begins those shards' ledgers."""
+        for shard in shards:
+            self._client.hsetnx(self._keys.ledger(shard), "epoch", 0)
+        found = iter(self._scan("u:*"))
+        while keys := list(islice(found, 5000)):
+            by_ledger: dict[bytes, list[bytes]] = {}
+            for key in keys:
+                by_ledger.setdefault(key.rpartition(b"u:")[0] + b"ledger", []).append(key)
+            for ledger, states in by_ledger.items():
+                self._client.eval(_WIPE, 1 + len(states), ledger, *states)
+
+    def open(self, erasures: str) -> None:
+        """Lets tasks write, and notes how much of the erasures topic the shards have taken."""
+        self._on_each(_OPEN, self._layout, erasures)
+
+    def skip_to(self, lane: str, offset: int) -> None:
+        self._on_each(_SKIP, APPLIED + lane, offset)
+
+    def drop_lane(self, lane: str) -> None:
+        for shard in range(self._keys.shards):
+            self._client.hdel(self._keys.ledger(shard), APPLIED + lane, ERASED_BEFORE + lane)
+
+    def _on_each(self, script: str, *arguments: str | int) -> None:
+        for shard in range(self._keys.shards):
+            self._client.eval(script, 1, self._keys.ledger(shard), *arguments)
+
+    def _scan(self, suffix: str) -> Iterable[bytes]:
+        for server in primaries(self._client):
+            yield from server.scan_iter(self._keys.pattern + suffix, count=10_000)
+
+
+def totals(ledgers: Iterable[Ledger]) -> Counter[str]:
+    """What the stream has counted: events, clicks, dead letters and so on."""
+    counts: Counter[str] = Counter()
+    for ledger in ledgers:
+        counts.update(ledger.numbers(COUNT))
+    return counts

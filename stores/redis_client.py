@@ -1,0 +1,55 @@
+"""Connections to Redis or Valkey: one server or a cluster, found out by asking."""
+
+from typing import Any
+from urllib.parse import urlsplit
+
+import redis
+from redis.backoff import NoBackoff
+from redis.exceptions import RedisClusterException
+from redis.retry import Retry
+
+from freshrank.schemas.errors import UserError
+from freshrank.schemas.settings import Settings
+
+Client = Any  # redis.Redis or redis.RedisCluster
+REDIS_ERRORS = (redis.RedisError, RedisClusterException)
+
+
+class RedisUnavailableError(UserError):
+    """Redis did not answer, or would not let us in."""
+
+
+def connect(settings: Settings, timeout: float | None = None) -> Client:
+    url, timeout = settings.redis.url, timeout or settings.redis.timeout_seconds
+    options: dict[str, Any] = {
+        "socket_timeout": timeout,
+        "socket_connect_timeout": timeout,
+        "socket_read_size": 1 << 20,
+        "protocol": 2,
+    }
+    try:
+        # Callers decide what is safe to repeat, and how long an answer can wait.
+        client = redis.Redis.from_url(url, retry=Retry(NoBackoff(), 0), **options)
+        if not client.info("cluster").get("cluster_enabled"):
+            return client
+        client.close()
+        return redis.RedisCluster.from_url(url, retry=Retry(NoBackoff(), 1), **options)
+    except ValueError:
+        raise UserError("`redis.url` must look like redis://host:6379 or rediss://...") from None
+    except REDIS_ERRORS as error:
+        address = urlsplit(url).netloc.rpartition("@")[2]
+        raise RedisUnavailableError(
+            f"Cannot connect to Redis at {address} ({error}). Check that it runs, and `redis.url`."
+        ) from error
+
+
+def get_many(client: Client, keys: list[bytes]) -> list[bytes | None]:
+    fetch = client.mget_nonatomic if isinstance(client, redis.RedisCluster) else client.mget
+    return list(fetch(keys)) if keys else []
+
+
+def primaries(client: Client) -> list[Client]:
+    """A plain client for each server that takes writes."""
+    if isinstance(client, redis.RedisCluster):
+        return [client.get_redis_connection(node) for node in client.get_primaries()]
+    return [client]

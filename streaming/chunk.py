@@ -1,0 +1,73 @@
+"""Consecutive records of one Kafka partition, gathered to be applied together."""
+
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import numpy as np
+
+from freshrank.core.arrays import Longs
+from freshrank.schemas.messages import DeadLetter, Id
+from freshrank.stores.decoding import Decoded
+from freshrank.stores.ledger import lane_name
+
+# A user's state is read and written once a chunk, so bigger is cheaper. These bound a task's
+# memory, and the time for which one shard's write occupies Redis.
+_MAX_ACTIONS = 4_000_000
+_MAX_USERS = 200_000
+_MAX_DEAD_LETTERS = 5_000
+_SKETCH_SIZE = 1_000_003
+_KEPT_BYTES = 100_000
+
+
+@dataclass(frozen=True)
+class Lane:
+    topic: str
+    topic_id: str
+    partition: int
+
+    @cached_property
+    def name(self) -> str:
+        return lane_name(self.topic, self.topic_id, self.partition)
+
+
+@dataclass
+class Chunk:
+    lane: Lane
+    start: int  # the first record's offset
+    end: int = 0  # the offset after the last
+    parts: list[Decoded] = field(default_factory=list)
+    offsets: list[Longs] = field(default_factory=list)  # of each part's actions
+    names: dict[int, Id] = field(default_factory=dict)
+    dead_letters: list[DeadLetter] = field(default_factory=list)
+    _sketch: np.ndarray = field(default_factory=lambda: np.zeros(_SKETCH_SIZE, bool))
+    _actions: int = 0
+
+    def add(self, decoded: Decoded, offsets: Longs) -> None:
+        """`offsets` are those of the records that were decoded."""
+        self.end = int(offsets[-1]) + 1
+        self.parts.append(decoded)
+        self.offsets.append(offsets[decoded.records])
+        self.names |= decoded.names
+        self._actions += len(decoded.users)
+        self._sketch[decoded.users % _SKETCH_SIZE] = True
+        self.dead_letters += [
+            DeadLetter(
+                topic=self.lane.topic,
+                topic_id=self.lane.topic_id,
+                partition=self.lane.partition,
+                offset=int(offsets[reject.record]),
+                line=reject.line,
+                reason=reject.reason[:500],
+                value=reject.value[:_KEPT_BYTES],
+                truncated=len(reject.value) > _KEPT_BYTES,
+            )
+            for reject in decoded.rejects
+        ]
+
+    @property
+    def is_full(self) -> bool:
+        return (
+            self._actions >= _MAX_ACTIONS
+            or len(self.dead_letters) >= _MAX_DEAD_LETTERS
+            or (self._actions >= _MAX_USERS and np.count_nonzero(self._sketch) >= _MAX_USERS)
+        )

@@ -1,0 +1,143 @@
+"""Keeps the query running, and starts it again from Redis's ledgers whenever anything fails."""
+
+import json
+import logging
+import time
+from collections.abc import Callable
+
+from kafka.errors import KafkaError
+from msgspec.structs import replace
+from py4j.protocol import Py4JJavaError
+from pyspark.errors import PySparkException
+from pyspark.sql import SparkSession
+from pyspark.sql.streaming.query import StreamingQuery
+
+from freshrank.schemas.errors import UserError
+from freshrank.schemas.settings import Settings
+from freshrank.stores.kafka import KafkaUnavailableError
+from freshrank.stores.models import LiveModel
+from freshrank.stores.redis_client import REDIS_ERRORS, RedisUnavailableError
+from freshrank.stores.spark import spark_session
+from freshrank.streaming.query import running_query
+from freshrank.streaming.reconcile import Reconciler, Standing, reconciler
+from freshrank.streaming.writer import BehindError
+
+log = logging.getLogger(__name__)
+
+_PASSING = (
+    *REDIS_ERRORS,
+    KafkaError,
+    KafkaUnavailableError,
+    RedisUnavailableError,
+    BehindError,
+    PySparkException,
+    Py4JJavaError,
+)
+_WATCH_SECONDS, _CATCH_UP_WATCH_SECONDS = 1.0, 0.2
+# Only --until-caught-up gives up, and only after this long without progress.
+_PATIENCE_SECONDS = 600
+
+
+def stream(
+    settings: Settings,
+    report: Callable[[Standing], None],
+    *,
+    until_caught_up: bool = False,
+    accept_loss: bool = False,
+    rebuild: bool = False,
+) -> Standing:
+    """Runs until interrupted, or until what the topics held at the start is in Redis."""
+    settings = replace(settings, home=str(settings.home_path))
+    LiveModel(settings).current()
+    with reconciler(settings) as checker:
+        if rebuild:
+            _refuse_lossy_rebuild(checker, accept_loss)
+            checker.ledgers.close_all()
+        standing = checker.check(accept_loss)
+        goal = {it.topic.name: dict(enumerate(it.topic.end)) for it in standing.positions}
+        job = _Job(settings, report, goal if until_caught_up else None, standing)
+        if job.is_done(checker):
+            return standing
+    with spark_session(settings, "stream") as spark:
+        job.run(spark)
+    return job.standing
+
+
+def _refuse_lossy_rebuild(checker: Reconciler, accept_loss: bool) -> None:
+    if not accept_loss and (expired := checker.expired()):
+        raise UserError(
+            f"A rebuild would lose what Kafka has deleted: {'; '.join(expired)}. "
+            "Add --accept-loss to rebuild from the rest."
+        )
+
+
+class _Job:
+    def __init__(
+        self,
+        settings: Settings,
+        report: Callable[[Standing], None],
+        goal: dict[str, dict[int, int]] | None,
+        standing: Standing,
+    ) -> None:
+        self._settings, self._report, self._goal = settings, report, goal
+        self.standing, self._progressed = standing, time.monotonic()
+
+    def is_done(self, checker: Reconciler) -> bool:
+        goal, positions = self._goal, self.standing.positions
+        return goal is not None and all(
+            checker.reaches(it, goal[it.topic.name]) for it in positions
+        )
+
+    def run(self, spark: SparkSession) -> None:
+        while True:
+            try:
+                with reconciler(self._settings) as checker:
+                    self._check(checker)
+                    with running_query(spark, self._settings, self.standing.positions) as query:
+                        self._watch(query, checker)
+                        return
+            except _PASSING as error:
+                cause = _cause(error)
+            if spark.sparkContext._jsc.sc().isStopped():  # type: ignore[union-attr]
+                raise UserError(f"Spark has stopped ({cause}). Start the job again.")
+            if self._goal is not None and time.monotonic() - self._progressed > _PATIENCE_SECONDS:
+                raise UserError(f"No progress for {_PATIENCE_SECONDS} s: {cause}")
+            log.warning("Starting again from the offsets in Redis, after: %s", cause)
+            time.sleep(1)
+
+    def _check(self, checker: Reconciler) -> None:
+        before, self.standing = self.standing, checker.check()
+        if [it.applied for it in before.positions] != [
+            it.applied for it in self.standing.positions
+        ]:
+            self._progressed = time.monotonic()
+        self._report(self.standing)
+
+    def _watch(self, query: StreamingQuery, checker: Reconciler) -> None:
+        started_from = self.standing.positions
+        pause = _WATCH_SECONDS if self._goal is None else _CATCH_UP_WATCH_SECONDS
+        while not self.is_done(checker):
+            time.sleep(pause)
+            if not query.isActive:
+                raise query.exception() or BehindError("the query was stopped")
+            # Whatever Spark has finished reading must be in Redis by the time that we look.
+            read = _offsets_read(query)
+            self._check(checker)
+            for now, start in zip(self.standing.positions, started_from, strict=True):
+                passed = dict(enumerate(start.applied)) | read.get(now.topic.name, {})
+                same = now.topic.id == start.topic.id and not self.standing.reopened
+                if not (same and checker.reaches(now, passed)):
+                    raise BehindError(f"Redis has lost data; rebuilding from {now.topic.name}")
+
+
+def _offsets_read(query: StreamingQuery) -> dict[str, dict[int, int]]:
+    progress = query._jsq.lastProgress()
+    ends = json.loads(progress.sources()[0].endOffset() or "{}") if progress else {}
+    return {topic: {int(p): offset for p, offset in own.items()} for topic, own in ends.items()}
+
+
+def _cause(error: Exception) -> str:
+    """The line of an error that says the most: the last that is not part of a stack trace."""
+    lines = [line for line in str(error).splitlines() if line and not line[0].isspace()]
+    told = [line for line in lines if "Error" in line or "Exception" in line]
+    return (told or lines or [type(error).__name__])[-1][:400]

@@ -1,0 +1,147 @@
+"""Checks Redis against Kafka, mends what can be mended, and names what is gone."""
+
+import logging
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack, closing, contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+import msgspec
+
+from freshrank.schemas.errors import UserError
+from freshrank.schemas.messages import Erasure
+from freshrank.schemas.settings import Settings
+from freshrank.stores import kafka
+from freshrank.stores.erasures import apply_erasure
+from freshrank.stores.ledger import APPLIED, Ledger, Ledgers, totals
+from freshrank.stores.position import Position, read_positions
+from freshrank.stores.redis_client import Client, connect, primaries
+from freshrank.stores.user_states import UserStates
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Standing:
+    positions: list[Position]
+    counts: Mapping[str, int]
+    reopened: bool  # some shard had no ledger, and starts from nothing
+
+    @property
+    def lag(self) -> int:
+        return sum(position.lag for position in self.positions)
+
+
+@contextmanager
+def reconciler(settings: Settings) -> Iterator["Reconciler"]:
+    kafka.ensure_topics(settings)
+    with ExitStack() as clients:
+        redis = clients.enter_context(closing(connect(settings)))
+        admin = clients.enter_context(kafka.admin(settings))
+        reader = kafka.consumer(settings, auto_offset_reset="none", fetch_max_wait_ms=10)
+        yield Reconciler(settings, redis, admin, clients.enter_context(closing(reader)))
+
+
+class Reconciler:
+    def __init__(self, settings: Settings, redis: Client, admin: Any, reader: Any) -> None:
+        self._settings, self._redis, self._admin, self._reader = settings, redis, admin, reader
+        self.ledgers = Ledgers(redis, settings)
+
+    def check(self, accept_loss: bool = False) -> Standing:
+        self._refuse_eviction()
+        ledgers = self.ledgers.read()
+        closed = [shard for shard, ledger in enumerate(ledgers) if not ledger.is_open]
+        if closed:
+            self.ledgers.wipe(closed)
+        self._apply_erasures(ledgers)
+        positions = read_positions(self._admin, self._settings, ledgers)
+        if losses := list(self._losses(ledgers, positions, accept_loss)):
+            listed = "".join(f"\n  - {loss}" for loss in losses)
+            if not accept_loss:
+                raise UserError(
+                    f"Kafka no longer has records that the state in Redis needs:{listed}\n"
+                    "To go on with the state that Redis has, and without those records, run "
+                    "`freshrank stream --accept-loss`. To start again from what Kafka has, add "
+                    "--rebuild."
+                )
+            log.warning("Going on without these records:%s", listed)
+            positions = read_positions(self._admin, self._settings, self.ledgers.read())
+        return Standing(positions, totals(ledgers), bool(closed))
+
+    def reaches(self, position: Position, offsets: Mapping[int, int]) -> bool:
+        """Whether every record before the offsets, by partition, has been applied."""
+        return not any(
+            kafka.has_records(self._reader, position.topic.name, partition, applied, end)
+            for partition, applied in enumerate(position.applied)
+            if applied < (end := min(offsets.get(partition, 0), position.topic.end[partition]))
+        )
+
+    def expired(self) -> list[str]:
+        """What retention has deleted, applied or not."""
+        topics = [
+            kafka.topic_info(self._admin, self._settings.kafka.topic(n)) for n in kafka.STREAMED
+        ]
+        return [
+            f"{topic.name} partition {partition}, offsets 0 to {first - 1}"
+            for topic in topics
+            for partition, first in enumerate(topic.first)
+            if first
+        ]
+
+    def _refuse_eviction(self) -> None:
+        for server in primaries(self._redis):
+            memory = server.info("memory")
+            if memory.get("maxmemory") and memory.get("maxmemory_policy") != "noeviction":
+                raise UserError(
+                    f"Redis has maxmemory-policy {memory['maxmemory_policy']}, so it would drop "
+                    "users' states unnoticed when full. Set maxmemory-policy to noeviction."
+                )
+
+    def _apply_erasures(self, ledgers: Sequence[Ledger]) -> None:
+        topic = kafka.topic_info(self._admin, self._settings.kafka.topic("erasures"))
+        marks = [ledger.fields.get("erasures", "").rpartition(":") for ledger in ledgers]
+        start = min(int(offset) if id_ == topic.id else -1 for id_, _, offset in marks)
+        if start == topic.end[0]:
+            return
+        states, first = UserStates(self._redis, self._settings), max(start, topic.first[0])
+        for record in kafka.read_range(self._reader, topic.name, 0, first, topic.end[0]):
+            try:
+                apply_erasure(states, msgspec.json.decode(record.value or b"", type=Erasure))
+            except (msgspec.DecodeError, ValueError, OverflowError, RecursionError) as error:
+                log.warning("Offset %d of %s is no erasure: %s", record.offset, topic.name, error)
+        self.ledgers.open(f"{topic.id}:{topic.end[0]}")
+
+    def _losses(
+        self, ledgers: Sequence[Ledger], positions: Sequence[Position], accept: bool
+    ) -> Iterator[str]:
+        """Describes each loss and, if they are accepted, moves the ledgers past it."""
+        furthest: dict[str, int] = {}
+        for ledger in ledgers:
+            for lane, offset in ledger.numbers(APPLIED).items():
+                furthest[lane] = max(offset, furthest.get(lane, 0))
+        for position in positions:
+            topic = position.topic
+            for partition, applied in enumerate(position.applied):
+                lane, where = position.lane(partition), f"{topic.name} partition {partition}"
+                first, end, read = (
+                    topic.first[partition],
+                    topic.end[partition],
+                    furthest.pop(lane, 0),
+                )
+                if applied < first:
+                    yield f"{where}: offsets {applied} to {first - 1} were deleted unapplied"
+                    if accept:
+                        self.ledgers.skip_to(lane, first)
+                if read > end:
+                    yield f"{where}: offsets {end} to {read - 1} were applied, then lost by Kafka"
+                    if accept:
+                        self.ledgers.drop_lane(lane)
+                        self.ledgers.skip_to(lane, end)
+        for lane, offset in sorted(furthest.items()):
+            name, _, number = lane.split(":")
+            yield (
+                f"{name} partition {number}: the topic was recreated; the old one was applied "
+                f"before offset {offset}, and any records from there on are gone"
+            )
+            if accept:
+                self.ledgers.drop_lane(lane)

@@ -1,0 +1,70 @@
+"""What a Spark task does with its rows of the Kafka source."""
+
+import itertools
+import time
+from collections.abc import Iterator
+
+import numpy as np
+import pyarrow as pa
+
+from freshrank.core.rules import rules_from
+from freshrank.core.update import Updater
+from freshrank.schemas.settings import Settings
+from freshrank.stores.decoding import decode_events, decode_feedback
+from freshrank.stores.models import LiveModel
+from freshrank.streaming.chunk import Chunk, Lane
+from freshrank.streaming.writer import Writer
+
+
+class _Worker:
+    """What a Python worker keeps from one task to the next."""
+
+    def __init__(self, settings: Settings) -> None:
+        self.settings, self.writer = settings, Writer(settings)
+        self._live = LiveModel(settings)
+        self._updater = Updater(self._live.current(), rules_from(settings))
+
+    def updater(self) -> Updater:
+        if (model := self._live.current()) is not self._updater.model:
+            self._updater = Updater(model, rules_from(self.settings))
+        return self._updater
+
+
+_worker: _Worker | None = None
+
+
+def apply_records(
+    settings: Settings, topic_ids: list[str], batches: Iterator[pa.RecordBatch]
+) -> Iterator[pa.RecordBatch]:
+    """Takes the columns of query.py, and gives no rows: the result is in Redis."""
+    global _worker
+    if _worker is None or _worker.settings != settings:
+        _worker = _Worker(settings)
+    updater, chunks = _worker.updater(), dict[Lane, Chunk]()
+    for source, run in _runs(batches):
+        partition, is_feedback = divmod(source, 2)
+        topic = settings.kafka.topic("feedback" if is_feedback else "events")
+        lane, offsets = Lane(topic, topic_ids[is_feedback], partition), run["offset"].to_numpy()
+        sent = run["sent"].to_numpy()
+        sent = np.where(sent > 0, sent, int(time.time()))
+        if is_feedback:
+            decoded = decode_feedback(run["value"], sent)
+        else:
+            decoded = decode_events(run["value"], sent, settings, updater.model.catalog)
+        if lane not in chunks:
+            chunks[lane] = Chunk(lane, int(offsets[0]))
+        chunks[lane].add(decoded, offsets)
+        if chunks[lane].is_full:
+            _worker.writer.write(chunks.pop(lane), updater)
+    for chunk in chunks.values():
+        _worker.writer.write(chunk, updater)
+    return iter(())
+
+
+def _runs(batches: Iterator[pa.RecordBatch]) -> Iterator[tuple[int, pa.RecordBatch]]:
+    """The stretches of rows that come from one partition."""
+    for batch in batches:
+        sources = batch["source"].to_numpy()
+        edges = [0, *(np.flatnonzero(np.diff(sources)) + 1).tolist(), len(sources)]
+        for start, end in itertools.pairwise(edges if len(sources) else ()):
+            yield int(sources[start]), batch.slice(start, end - start)
