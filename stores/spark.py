@@ -1,5 +1,6 @@
 """The Spark session of a command."""
 
+import logging
 import os
 import signal
 import subprocess
@@ -8,8 +9,11 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
+import psutil
+import pyspark
+from py4j.protocol import Py4JError, Py4JJavaError
 from pyspark import SparkConf, SparkContext
-from pyspark.errors import PySparkRuntimeError
+from pyspark.errors import PySparkException, PySparkRuntimeError
 from pyspark.java_gateway import launch_gateway
 from pyspark.sql import SparkSession
 
@@ -26,9 +30,11 @@ _LAUNCH_KEYS = ("spark.master", "spark.driver.", "spark.jars", "spark.kerberos."
 @contextmanager
 def spark_session(settings: Settings, name: str) -> Iterator[SparkSession]:
     """A session that ends with the block, and its JVM too. An open session is shared instead."""
-    if active := SparkSession.getActiveSession():
-        yield active
+    if SparkContext._active_spark_context:
+        yield SparkSession.active()
         return
+    # py4j logs a traceback for every call that Ctrl-C interrupts.
+    logging.getLogger().addFilter(_is_not_from_py4j)
     with ExitStack() as cleanup:
         if "PYSPARK_GATEWAY_PORT" in os.environ:  # spark-submit has started the JVM
             SparkContext._ensure_initialized()
@@ -39,12 +45,24 @@ def spark_session(settings: Settings, name: str) -> Iterator[SparkSession]:
         conf = _defaults(settings, given["spark.master"]) | given
         conf["spark.app.name"] = f"freshrank {name}"
         on_interrupt = signal.getsignal(signal.SIGINT)
-        session = SparkSession.builder.config(map=dict(conf)).getOrCreate()
-        cleanup.callback(session.stop)
+        try:
+            session = SparkSession.builder.config(map=dict(conf)).getOrCreate()
+        except (Py4JJavaError, PySparkException) as error:
+            raise _not_started("\n".join(str(error).splitlines()[:2])) from None
+        cleanup.callback(_stop, session)
         # PySpark's own handler calls the JVM, on the connection that the signal interrupted.
         with suppress(ValueError):  # off the main thread, where it has set none
             signal.signal(signal.SIGINT, on_interrupt)
         yield session
+
+
+def _is_not_from_py4j(record: logging.LogRecord) -> bool:
+    return Path(record.pathname).parent.name != "py4j"
+
+
+def _stop(session: SparkSession) -> None:
+    with suppress(Py4JError, OSError):  # a signal to the whole process group ends the JVM first
+        session.stop()
 
 
 def _own_conf(settings: Settings) -> dict[str, str]:
@@ -62,10 +80,11 @@ def _on_this_machine(master: str) -> bool:
 
 def _defaults(settings: Settings, master: str) -> dict[str, str]:
     conf = {
-        "spark.ui.showConsoleProgress": "false",
         "spark.sql.session.timeZone": "UTC",
         "spark.sql.execution.arrow.pyspark.enabled": "true",
         "spark.python.unix.domain.socket.enabled": "true",
+        "spark.python.daemon.module": "freshrank.stores.spark_daemon",
+        "spark.sql.artifact.isolation.enabled": "false",  # spares a class loader for each session
         # Each query starts from the offsets in Redis, so its checkpoint need not survive a crash.
         "spark.sql.streaming.checkpointFileManagerClass": (
             "org.apache.spark.sql.execution.streaming.checkpointing."
@@ -100,23 +119,30 @@ def _jvm(settings: Settings, name: str) -> Iterator[dict[str, str]]:
     conf = {
         "spark.master": f"local[{_cores()},{_TASK_ATTEMPTS}]",
         "spark.driver.memory": settings.spark.driver_memory,
+        "spark.ui.showConsoleProgress": "false",
         **_own_conf(settings),
     }
     if _on_this_machine(conf["spark.master"]):
         os.environ.update(PYSPARK_PYTHON=sys.executable, SPARK_LOCAL_IP=_LOOPBACK)
-    # Spark's scripts would otherwise ask the first `python3` on PATH where Spark is.
-    os.environ["PYSPARK_DRIVER_PYTHON"] = sys.executable
+    # Another Spark on this machine need not match the pinned PySpark.
+    os.environ["SPARK_HOME"] = str(Path(pyspark.__file__).parent)
     at_launch = SparkConf(loadDefaults=False)
     at_launch.setAll([item for item in conf.items() if item[0].startswith(_LAUNCH_KEYS)])
     log = home_folder(settings.home_path, "logs") / f"spark-{name}.log"
     with log.open("ab") as output:
         try:
-            gateway = launch_gateway(at_launch, {"stdout": output, "stderr": output})
+            streams = {"stdout": output, "stderr": output}
+            gateway = launch_gateway(at_launch, streams)  # type: ignore[no-untyped-call]
         except PySparkRuntimeError:
-            raise _failed_start(log) from None
+            lines = log.read_text(errors="replace").splitlines()
+            ending = [line for line in lines if not line.startswith("\t")][-4:]
+            raise _not_started("\n".join([f"{log} ends:", *ending])) from None
+        except KeyboardInterrupt:
+            _kill_starting_jvm()
+            raise
     try:
         SparkContext._ensure_initialized(gateway=gateway)
-        yield dict(SparkConf().getAll())
+        yield dict(SparkConf().getAll()) | conf
     finally:
         SparkContext._gateway = SparkContext._jvm = None
         gateway.close()
@@ -127,7 +153,13 @@ def _jvm(settings: Settings, name: str) -> Iterator[dict[str, str]]:
             gateway.proc.kill()
 
 
-def _failed_start(log: Path) -> UserError:
-    lines = log.read_text(errors="replace").splitlines()
-    ending = "\n".join([line for line in lines if not line.startswith("\t")][-5:])
-    return UserError(f"Spark did not start. Check the `spark` settings. {log} ends:\n{ending}")
+def _kill_starting_jvm() -> None:
+    """PySpark hands over its child only once that listens, and has it ignore Ctrl-C."""
+    for child in psutil.Process().children(recursive=True):
+        with suppress(psutil.Error):
+            if "_PYSPARK_DRIVER_CONN_INFO_PATH" in child.environ():
+                child.kill()
+
+
+def _not_started(reason: str) -> UserError:
+    return UserError(f"Spark did not start. Check the `spark` settings. {reason}")
