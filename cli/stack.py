@@ -1,8 +1,9 @@
-"""`up`, `down` and `status`, and how other commands find their servers."""
+"""`up`, `down`, `status` and `pack`, and how other commands find their servers."""
 
 import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
@@ -51,6 +52,16 @@ def down(context: Context) -> None:
 def status(context: Context) -> None:
     """Show what runs, and where."""
     _show_status(context)
+
+
+@app.command()
+@command
+def pack(context: Context, file: Annotated[Path, typer.Argument(help="A .tar file.")]) -> None:
+    """Pack freshrank and its libraries for Spark's executors."""
+    from freshrank.deploy.pack import pack_environment
+
+    pack_environment(file)
+    context.emit({"archive": str(file)}, f"Wrote {file}. Give it to spark-submit's --archives.")
 
 
 def local_stack(settings: Settings) -> "Stack":

@@ -5,10 +5,11 @@ import os
 from collections.abc import Callable
 from pathlib import Path
 
-from filelock import FileLock
+from filelock import FileLock, Timeout
 from platformdirs import user_cache_path
 
-from freshrank.stores.progress import stderr
+from freshrank.schemas.errors import UserError
+from freshrank.stores.progress import progress
 
 PINS = Path(__file__).parent / "pins"
 
@@ -18,21 +19,29 @@ def read_pins(file: Path) -> dict[str, str]:
     return {name: sha256 for sha256, name in map(str.split, file.read_text().splitlines())}
 
 
-def cached(name: str, contents: object, fill: Callable[[Path], None]) -> Path:
-    """A folder that `fill` has completed once for these `contents`.
-
-    A `fill` that was cut short leaves no mark, so the next call runs it again.
-    """
-    root = Path(os.environ.get("FRESHRANK_CACHE") or user_cache_path("freshrank")).absolute()
-    folder = root / f"{name}-{hashlib.sha256(repr(contents).encode()).hexdigest()[:12]}"
-    complete = folder / ".complete"
-    if not complete.exists():
-        root.mkdir(parents=True, exist_ok=True)
-        if Path(f"{folder}.lock").exists():
-            stderr.print(f"Going on with an earlier download of {name} ...")
-        with FileLock(f"{folder}.lock"):
-            if not complete.exists():
-                folder.mkdir(exist_ok=True)
-                fill(folder)
-                complete.touch()
+def cached(
+    name: str, pins: object, intact: Callable[[Path], bool], fill: Callable[[Path], None]
+) -> Path:
+    """The folder for these pins. One process at a time fills it, whenever it is not intact."""
+    root = Path(os.environ.get("FRESHRANK_CACHE") or user_cache_path("freshrank"))
+    digest = hashlib.sha256(repr(pins).encode()).hexdigest()
+    folder = root.expanduser().absolute() / f"{name}-{digest[:12]}"
+    if intact(folder):
+        return folder
+    lock = FileLock(f"{folder}.lock")
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        try:
+            lock.acquire(timeout=0)
+        except Timeout:
+            with progress(f"Waiting for another process to download {name}"):
+                lock.acquire()
+        if not intact(folder):
+            fill(folder)
+    except OSError as error:
+        raise UserError(
+            f"Cannot write to {folder}: {error.strerror}. Set FRESHRANK_CACHE to another folder."
+        ) from None
+    finally:
+        lock.release()
     return folder

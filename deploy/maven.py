@@ -6,10 +6,10 @@ import os
 import re
 import ssl
 import time
-from concurrent.futures import ThreadPoolExecutor
-from functools import partial
 from http.client import HTTPException
+from multiprocessing.pool import ThreadPool
 from pathlib import Path
+from urllib.parse import unquote, urlsplit
 from urllib.request import Request, urlopen
 from xml.etree import ElementTree
 
@@ -23,27 +23,32 @@ _ATTEMPTS = 3
 
 
 def jars(name: str) -> list[Path]:
-    """The jars of pins/NAME.sha256, downloaded unless they are cached."""
-    pins = read_pins(PINS / f"{name}.sha256")
-    folder = cached(name, pins, partial(download_jars, pins, f"Downloading {name}"))
-    return [folder / Path(path).name for path in pins]
+    """The jars of pins/NAME.sha256."""
+    return pinned_jars(name, read_pins(PINS / f"{name}.sha256"))
 
 
-def download_jars(pins: dict[str, str], label: str, folder: Path) -> None:
-    pool = ThreadPoolExecutor(8)
-    fetch = partial(_download, *repository(), folder)
-    try:
-        with progress(label, total=len(pins)) as advance:
-            for _ in pool.map(fetch, pins, pins.values()):
+def pinned_jars(name: str, pins: dict[str, str]) -> list[Path]:
+    """The cached file for each repository path in `pins`, downloaded unless its SHA-256 fits."""
+
+    def missing(folder: Path) -> list[tuple[str, str]]:
+        return [pin for pin in pins.items() if _sha256(folder / Path(pin[0]).name) != pin[1]]
+
+    def fill(folder: Path) -> None:
+        wanted, source = missing(folder), repository()
+        # Its threads are daemons, so Ctrl-C does not wait for a stalled download.
+        with ThreadPool(8) as pool, progress(f"Downloading {name}", len(wanted)) as advance:
+            for _ in pool.imap_unordered(lambda pin: _download(*source, folder, *pin), wanted):
                 advance(1)
-    finally:
-        pool.shutdown(cancel_futures=True)
+
+    folder = cached(name, pins, lambda folder: not missing(folder), fill)
+    return [folder / Path(path).name for path in pins]
 
 
 def repository() -> tuple[str, str | None]:
     """The repository's URL, and the `user:password` that it wants."""
     if url := os.environ.get("FRESHRANK_MAVEN_MIRROR"):
-        return url, None
+        login = urlsplit(url).netloc.rpartition("@")[0]
+        return url.replace(f"{login}@", "", 1), unquote(login) or None
     file = Path.home() / ".m2" / "settings.xml"
     try:
         maven = ElementTree.parse(file) if file.exists() else ElementTree.Element("settings")
@@ -78,10 +83,12 @@ def _text(element: ElementTree.Element, child: str) -> str:
     return re.sub(r"\$\{env\.(\w+)\}", lambda name: os.environ.get(name[1], ""), text)
 
 
+def _sha256(file: Path) -> str | None:
+    return hashlib.sha256(file.read_bytes()).hexdigest() if file.exists() else None
+
+
 def _download(url: str, login: str | None, folder: Path, path: str, sha256: str) -> None:
     file = folder / Path(path).name
-    if file.exists() and hashlib.sha256(file.read_bytes()).hexdigest() == sha256:
-        return
     for attempt in range(_ATTEMPTS):
         time.sleep(attempt / 2)
         try:

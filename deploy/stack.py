@@ -42,7 +42,9 @@ class Stack:
         A home that once held a cluster stays one. `options` last until others are given.
         """
         with self._lock():
-            layout = self.layout() or new_layout(cluster)
+            layout = self.layout()
+            if not (layout and (self.home / "servers").exists()):
+                layout = new_layout(cluster)
             if cluster and not layout.cluster:
                 raise UserError(
                     f"{self.home} holds the data of a single Kafka and Redis. "
