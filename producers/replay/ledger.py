@@ -96,7 +96,8 @@ class Ledger:
 
     def _catch_up(self, checkpoint: Checkpoint) -> bool:
         """Reads the headers that came after the checkpoint. True if any were this replay's."""
-        now, found = topic_info(self.admin, self.target.name), False
+        # Another producer's open transaction must not hide our records.
+        now, found = topic_info(self.admin, self.target.name, committed=False), False
         for partition, (first, end) in enumerate(zip(now.first, now.end, strict=True)):
             start = checkpoint.offsets.get(partition, first)
             if start > end:

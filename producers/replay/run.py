@@ -4,7 +4,7 @@ import copy
 import math
 import time
 from collections.abc import Iterable, Iterator
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import ExitStack, contextmanager
 from typing import Any
 
 import numpy as np
@@ -118,7 +118,10 @@ def _ledger(table: Table, encoding: Encoding, settings: Settings) -> Iterator[Le
             admin = stack.enter_context(kafka.admin(settings))
             target = kafka.topic_info(admin, settings.kafka.topic(encoding.topic))
             stack.enter_context(FileLock(locks / f"{target.id}-{table.fingerprint}.lock", 0))
-            reader = stack.enter_context(closing(kafka.consumer(settings, fetch_max_wait_ms=10)))
+            reader = kafka.consumer(
+                settings, fetch_max_wait_ms=10, isolation_level="read_uncommitted"
+            )
+            stack.callback(reader.close)
             writer = kafka.producer(settings, compression_type="lz4")
             stack.callback(_close, writer)
             yield Ledger(

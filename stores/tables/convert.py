@@ -15,7 +15,7 @@ from freshrank.stores.tables import delimited, structured, text
 from freshrank.stores.tables.layouts import Layout
 from freshrank.stores.tables.rows import Checked, RowChecker
 from freshrank.stores.tables.sources import FORMATS, File, Job
-from freshrank.stores.tables.store import even_pieces, write_parts
+from freshrank.stores.tables.store import PART_ROWS, even_pieces, write_parts
 from freshrank.stores.tables.table import Table
 from freshrank.stores.tables.tally import Fingerprint, Tally
 from freshrank.stores.tables.threads import in_order
@@ -53,9 +53,13 @@ def convert(
                 pa.concat_tables([layout.schema.empty_table(), *pieces]), layout.unique
             )
             pieces, duplicates = iter([rows]), tally.rows - len(rows)
-        parts = write_parts(f"{folder}/parts", layout.schema, even_pieces(pieces, layout.schema))
+        parts = write_parts(
+            f"{folder}/parts", layout.schema, even_pieces(pieces, layout.schema, PART_ROWS)
+        )
 
     notes = tally.rejection_notes()
+    if not tally.rows:
+        notes.append("It has no rows, so it counts as absent")
     if duplicates:
         notes.append(f"{duplicates:,} replaced by a later row for the same {layout.unique}")
     if unused := [

@@ -76,7 +76,7 @@ def ingest_file(path: str, settings: Settings, kind: str | None = None) -> Table
     """Reads one table. Without `kind`, its name or else its columns tell which it is."""
     source = absolute(path)
     name = source.rpartition("/")[2]
-    chosen = [each for each in LAYOUTS if settings.data.table(each).file.endswith(name)]
+    chosen = [each for each in LAYOUTS if settings.data.table(each).file.split("/")[-1] == name]
     named = [each for each, layout in LAYOUTS.items() if sources.is_named(name, layout)]
     with storage_errors(source):
         if kind := kind or next(iter(chosen + named), None):

@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 from msgspec import Struct
 from numpy.typing import NDArray
 
-from freshrank.core.ids import NO_ID
+from freshrank.core.ids import NO_ID, Keys, id_key
 from freshrank.schemas.settings import Settings
 from freshrank.stores.tables import values
 from freshrank.stores.tables.layouts import Layout, plain
@@ -51,47 +51,42 @@ class RowChecker:
     def check(self, chunk: Chunk, file: str) -> Checked:
         count, schema = len(chunk.lines), self._layout.schema
         columns: dict[str, pa.Array] = {}
-        faults: list[tuple[str, str, NDArray[np.bool_]]] = []
+        rejections = [Rejection(file, line, why, None, text) for line, why, text in chunk.broken]
+        bad = np.zeros(count, bool)
         for name in schema.names:
             if name in columns:
                 continue
             raw = chunk.columns.get(name, pa.nulls(count, pa.string()))
             if f"{name}_text" in schema.names:
-                if name in chunk.columns:
-                    keys, parsed = values.ids(raw, chunk.is_text(name))
-                else:
-                    keys, parsed = np.full(count, NO_ID), Parsed(raw)
+                keys, parsed = self._ids(name, raw, chunk, file)
                 columns[name], columns[f"{name}_text"] = pa.array(keys), parsed.values
                 missing = keys == NO_ID
             else:
                 parsed = self._parse(name, raw, chunk, file)
-                columns[name] = parsed.values
-                missing = np.array(parsed.values.is_null())
-            if name == self._layout.unique and pa.types.is_string(raw.type):
-                title = next((theirs for theirs, ours in chunk.header.items() if ours == name), "")
-                faults.append(
-                    (name, "repeats the header", np.array(pc.equal(raw, title).fill_null(False)))
-                )
-            faults += [(name, reason, rows) for reason, rows in parsed.faults.items()]
-            if name in self._required:
-                faults.append((name, "is missing", missing))
-
-        rejections = [Rejection(file, line, why, None, text) for line, why, text in chunk.broken]
-        bad = np.zeros(count, bool)
-        for name, reason, rows in faults:
-            if rows.any():
-                at = np.flatnonzero(rows & ~bad)
-                raw = chunk.columns.get(name, pa.nulls(count))
-                for row, value in zip(at, raw.take(at).cast(pa.string()).to_pylist(), strict=True):
-                    line, text = int(chunk.lines[row]), chunk.text_of(row)
-                    rejections.append(Rejection(file, line, f"{name} {reason}", value, text))
-                bad |= rows
+                columns[name], missing = parsed.values, np.array(parsed.values.is_null())
+            faults = parsed.faults | ({"is missing": missing} if name in self._required else {})
+            for reason, rows in faults.items():
+                if rows.any():
+                    rejections += _reject(rows & ~bad, f"{name} {reason}", raw, chunk, file)
+                    bad |= rows
         rejections = [each for each in rejections if not _BLANK.fullmatch(each.row)]
         rejections.sort(key=lambda each: each.line)
         table = pa.table(columns, schema)
         if bad.any():
             return Checked(table.filter(~bad), chunk.lines[~bad], rejections, chunk.header)
         return Checked(table, chunk.lines, rejections, chunk.header)
+
+    def _ids(self, name: str, raw: pa.Array, chunk: Chunk, file: str) -> tuple[Keys, Parsed]:
+        if name not in chunk.columns:
+            return np.full(len(raw), NO_ID), Parsed(raw)
+        where = partial(_where, raw, chunk, file)
+        keys, parsed = values.ids(raw, chunk.is_text(name), self._decimal(name, chunk), where)
+        if name == self._layout.unique:
+            # In a log, such a line fails for its time.
+            titles = [theirs for theirs, ours in chunk.header.items() if ours == name]
+            words = list(map(id_key, [*titles, "Total", "TOTAL", "Grand Total"]))
+            parsed.faults["marks a line of headings or totals"] = np.isin(keys, words)
+        return keys, parsed
 
     def _parse(self, name: str, raw: pa.Array, chunk: Chunk, file: str) -> Parsed:
         where = partial(_where, raw, chunk, file)
@@ -103,9 +98,7 @@ class RowChecker:
             case "clicked":
                 return _clicks(raw, chunk.columns.get("not_clicked"))
             case "price":
-                return values.prices(
-                    raw, "." if chunk.is_number(name) else self._how.decimal, where
-                )
+                return values.prices(raw, self._decimal(name, chunk), where)
             case "true_ctr":
                 return Parsed(pa.nulls(len(raw), pa.float32()))
             case "kind":
@@ -115,11 +108,24 @@ class RowChecker:
             case _:
                 return each_distinct(raw, values.id_text, pa.string())
 
+    def _decimal(self, name: str, chunk: Chunk) -> str:
+        return "." if chunk.is_number(name) else self._how.decimal
+
     def _behavior(self, text: str) -> int:
         code = self._behaviors.get(values.id_text(text).lower())
         if code is None:
             raise BadValue("is not in interest.weights or interest.aliases")
         return code
+
+
+def _reject(
+    rows: NDArray[np.bool_], reason: str, raw: pa.Array, chunk: Chunk, file: str
+) -> list[Rejection]:
+    at = np.flatnonzero(rows)
+    return [
+        Rejection(file, int(chunk.lines[row]), reason, value, chunk.text_of(row))
+        for row, value in zip(at.tolist(), raw.take(at).cast(pa.string()).to_pylist(), strict=True)
+    ]
 
 
 def _clicks(clicked: pa.Array, not_clicked: pa.Array | None) -> Parsed:

@@ -57,9 +57,7 @@ def _load(filesystem: fs.FileSystem, folder: str) -> Table | None:
     return table if whole >= set(map(part_name, range(table.parts))) else None
 
 
-def even_pieces(
-    pieces: Iterable[pa.Table], schema: pa.Schema, size: int = PART_ROWS
-) -> Iterator[pa.Table]:
+def even_pieces(pieces: Iterable[pa.Table], schema: pa.Schema, size: int) -> Iterator[pa.Table]:
     """The same rows, `size` at a time. No rows at all make one empty piece."""
     waiting = schema.empty_table()
     for piece in pieces:

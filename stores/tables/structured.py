@@ -52,22 +52,28 @@ def _parse_json(block: bytes, first: int, file: File, layout: Layout, how: Table
     if rows and first == 1:
         layout.resolve(names, how.columns, file.name)
     columns, quoted = {}, set()
+    flat = np.ones(len(rows), bool)
     for ours, position in found.items():
         values: list[Any] = [None] * len(rows)
         for name in groups[position]:
             values = [row.get(name, value) for row, value in zip(rows, values, strict=True)]
         kinds = set(map(type, values)) - {type(None)}
+        if kinds & {list, dict}:
+            flat &= [not isinstance(value, list | dict) for value in values]
         if kinds == {str}:
             quoted.add(ours)
         else:
-            values = [v if v is None or isinstance(v, str) else _json(v) for v in values]
+            values = [v if v is None or isinstance(v, str) else str(v) for v in values]
         columns[ours] = pa.array(values, pa.string())
-    header = dict.fromkeys(names) | {names[at]: ours for ours, at in found.items()}
+    numbers = np.array(lines, np.int64)
+    for line in numbers[~flat].tolist():
+        broken.append((line, "a field holds a list or an object", texts[line - first].decode()))
+    numbers = numbers[flat]
     return Chunk(
-        columns,
-        header,
-        np.array(lines, np.int64),
-        lambda row: texts[lines[row] - first].decode(),
+        {ours: column.filter(flat) for ours, column in columns.items()},
+        dict.fromkeys(names) | {names[at]: ours for ours, at in found.items()},
+        numbers,
+        lambda row: texts[numbers[row] - first].decode(),
         frozenset(quoted),
         broken,
     )
@@ -116,12 +122,7 @@ def _parse_parquet(
         columns[ours] = column
 
     def text_of(row: int) -> str:
-        return _json(
-            {found[ours]: column[row].cast(pa.string()).as_py() for ours, column in columns.items()}
-        )
+        values = {found[n]: column[row].cast(pa.string()).as_py() for n, column in columns.items()}
+        return msgspec.json.encode(values).decode()
 
     return Chunk(columns, header, np.arange(first, first + len(batch)), text_of, frozenset(quoted))
-
-
-def _json(value: object) -> str:
-    return msgspec.json.encode(value).decode()

@@ -3,7 +3,6 @@
 import datetime as dt
 import re
 import time
-from collections.abc import Callable
 
 import numpy as np
 import pyarrow as pa
@@ -13,20 +12,21 @@ from numpy.typing import NDArray
 
 from freshrank.schemas.errors import UserError
 from freshrank.schemas.settings.data import TableSettings
-from freshrank.stores.tables.values import EMPTY, OTHER, Parsed, each_distinct, whole_numbers
+from freshrank.stores.tables.values import EMPTY, OTHER, Parsed, Where, each_distinct, whole_numbers
 
 DAY = 86_400
 Seconds = NDArray[np.float64]  # NaN where unreadable
-Where = Callable[[str], str]  # the file and line of a value
 
 _NUMBER = r"^[-+]?\d{1,20}([.,]\d{0,20})?([eE]\+?\d\d?)?$"
 _ROUNDED = r"^\d([.,]\d{0,8})?E\+\d+$"  # as a spreadsheet shows a long number
 _PARTS = (
-    r"(?i)^(?P<date>.*?)(?:(?:T|,? +(?:at )?|_)(?P<clock>\d\d?:\d\d(?::\d\d)?|\d{6})(?:[.,]\d+)?"
+    r"(?i)^(?P<date>.*?)(?:(?:T|,? +(?:at )?|[_:])(?P<clock>\d\d?:\d\d(?::\d\d)?|\d{6})(?:[.,]\d+)?"
     r"[ \x{202f}]?(?P<half>[ap]\.?m\.?)? ?(?P<rest>.*))?$"
 )
 _OFFSET = re.compile(r"(?:Z|UTC|GMT)?(?:([-+])(\d\d?):?(\d\d)?)?", re.IGNORECASE)
 _NUMERIC_DATE = re.compile(r"(\d\d?)([-/. ]) ?(\d\d?)\2 ?(\d\d|\d{4})")
+_YEAR_FIRST = re.compile(r"(\d{4})[-/.年](\d\d?)[-/.月](\d\d?)日?|(\d{4})(\d\d)(\d\d)")
+_NAMED_MONTH = re.compile("jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec", re.IGNORECASE)
 _ORDERS = ("dmy", "mdy", "ymd")
 _EPOCH = dt.datetime(1970, 1, 1)
 
@@ -54,7 +54,8 @@ class TimeReader:
             "is more than a day in the future": seconds > self._latest,
         }
         sound = np.where((seconds >= 0) & (seconds <= self._latest), seconds, 0)
-        return Parsed(pa.array(sound.astype(np.int64)), faults)
+        # Nanoseconds are not exact as floats, and may fall just short of their second.
+        return Parsed(pa.array((sound + 5e-7).astype(np.int64)), faults)
 
     def _seconds(self, column: pa.Array, where: Where) -> Seconds:
         if pa.types.is_date(column.type):
@@ -162,11 +163,13 @@ def _midnight(text: str, order: str) -> float | None:
             part = dict(zip(order, map(int, numeric.group(1, 3, 4)), strict=True))
             year = part["y"] + (0 if part["y"] > 99 else 2000 if part["y"] < 69 else 1900)
             day = dt.datetime(year, part["m"], part["d"])
-        elif len(text) > 40:
+        elif year_first := _YEAR_FIRST.fullmatch(text):
+            year, month, date = map(int, filter(None, year_first.groups()))
+            day = dt.datetime(year, month, date)
+        elif len(text) > 40 or not _NAMED_MONTH.search(text):
             return None
         else:
             # Two defaults show up a date that leaves out its year, month or day.
-            text = re.sub("[年月]", "-", text).removesuffix("日")
             day, again = (
                 parser.parse(text, default=_EPOCH.replace(y, n, n), ignoretz=True)
                 for y, n in ((1972, 1), (1976, 3))

@@ -1,9 +1,11 @@
 """Ids, labels and prices, from any spelling to one."""
 
 import re
+import unicodedata
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from decimal import Decimal
+from functools import partial
 
 import numpy as np
 import pyarrow as pa
@@ -15,12 +17,14 @@ from freshrank.core.jit import kernel
 from freshrank.schemas.errors import UserError
 from freshrank.schemas.messages import MAX_ID_LENGTH
 
-MISSING = frozenset(
-    ("", "NULL", "null", "Null", "NaN", "nan", "NA", "N/A", "n/a", "#N/A", "<NA>", "None", "\\N")
-)
+MISSING = {"", "-", "NULL", "null", "NaN", "nan", "NA", "N/A", "n/a", "#N/A", "<NA>", "None", "\\N"}
+Where = Callable[[str], str]  # the file and line of a value
 EMPTY, OTHER = -1, -2  # what `whole_numbers` gives in place of a number
 
 _WHOLE = re.compile(r"(0|-?[1-9]\d*)[.,]0+", re.ASCII)
+_GROUPED = re.compile(r"[1-9]\d{0,2}([.,'\s])\d{3}(\1\d{3})*")
+_POINTED = r"^[1-9]\d{0,2}(\.\d{3})+$"  # 1.464: a number with its thousands marked, or a name?
+_SPREADSHEET_ERROR = re.compile(r"#(DIV/0!|REF!|VALUE!|NUM!|NULL!|NAME\?|#+)|-?(inf|Infinity)")
 _EXPONENT = re.compile(r"-?\d(\.\d+)?[eE]\+\d{1,3}|-?\d\.\d+[eE]\d{1,2}", re.ASCII)
 _TRUTH = dict.fromkeys(("1", "true", "t", "yes", "y"), True) | dict.fromkeys(
     ("0", "false", "f", "no", "n"), False
@@ -95,7 +99,9 @@ def _whole_numbers(offsets: NDArray[np.int32], data: NDArray[np.uint8]) -> NDArr
     return numbers
 
 
-def ids(column: pa.Array, quoted: bool) -> tuple[NDArray[np.int64], Parsed]:
+def ids(
+    column: pa.Array, quoted: bool, decimal: str, where: Where
+) -> tuple[NDArray[np.int64], Parsed]:
     """The keys of a column of ids, and their `_text` twin."""
     if pa.types.is_floating(column.type):
         column = _spell_floats(column)
@@ -104,7 +110,10 @@ def ids(column: pa.Array, quoted: bool) -> tuple[NDArray[np.int64], Parsed]:
     keys[keys < 0] = NO_ID
     twin = Parsed(pa.nulls(len(keys), pa.string()))
     if other.any():
-        parsed = each_distinct(column.filter(other), id_text, pa.string())
+        odd = column.filter(other).cast(pa.string())
+        if not (quoted or decimal) and pc.all(pc.match_substring_regex(odd, _POINTED)).as_py():
+            raise _unclear(odd[0].as_py(), where)
+        parsed = each_distinct(odd, id_text if quoted else partial(_bare_id, decimal), pa.string())
         encoded = parsed.values.dictionary_encode(null_encoding="encode")
         distinct = np.array([id_key(text) for text in encoded.dictionary.to_pylist()])
         keys[other] = found = distinct[encoded.indices.to_numpy()]
@@ -129,12 +138,21 @@ def _spell_floats(column: pa.Array) -> pa.Array:
     return pa.array(spelled, pa.string()).take(encoded.indices)
 
 
+def _bare_id(decimal: str, text: str) -> str:
+    """An id that may be a number with its thousands marked, or in another script's digits."""
+    if (grouped := _GROUPED.fullmatch(text)) and grouped[1] != ("," if decimal == "," else "."):
+        text = text.replace(grouped[1], "")
+    return id_text(unicodedata.normalize("NFKC", text) if text.isdecimal() else text)
+
+
 def id_text(text: str) -> str:
     """An id or a profile value, without what a trip through floating point added."""
     if len(text) > MAX_ID_LENGTH:
         raise BadValue(f"is longer than {MAX_ID_LENGTH} characters")
     if "\n" in text:
         raise BadValue("runs over several lines")
+    if _SPREADSHEET_ERROR.fullmatch(text):
+        raise BadValue("is the error of a failed calculation")
     if whole := _WHOLE.fullmatch(text):
         if abs(int(whole[1])) <= 2**53:
             return whole[1]
@@ -156,7 +174,7 @@ def truth(text: str) -> bool:
         raise BadValue("is not 0, 1, true or false") from None
 
 
-def prices(column: pa.Array, decimal: str, where: Callable[[str], str]) -> Parsed:
+def prices(column: pa.Array, decimal: str, where: Where) -> Parsed:
     """Amounts of money. The column's own values tell whether it has a decimal comma."""
     if not decimal:
         texts = [text for text in pc.unique(column).to_pylist() if text]
@@ -165,10 +183,7 @@ def prices(column: pa.Array, decimal: str, where: Callable[[str], str]) -> Parse
         commas = sum(point is None and comma is not None for _, point, comma in read)
         unclear = [text for text, point, comma in read if point != comma]
         if points == commas and unclear:
-            raise UserError(
-                f"{where(unclear[0])}: the price {unclear[0]!r} can be read in two ways. "
-                "Name the decimal mark with --set data.decimal=. or --set data.decimal=,"
-            )
+            raise _unclear(unclear[0], where)
         decimal = "," if commas > points else "."
 
     def price(text: str) -> float:
@@ -177,6 +192,13 @@ def prices(column: pa.Array, decimal: str, where: Callable[[str], str]) -> Parse
         return amount
 
     return each_distinct(column, price, pa.float64())
+
+
+def _unclear(text: str, where: Where) -> UserError:
+    return UserError(
+        f"{where(text)}: {text!r} can be read in two ways. "
+        "Name the decimal mark with --set data.decimal=. or --set data.decimal=,"
+    )
 
 
 def _amount(text: str, decimal: str) -> float | None:
