@@ -13,7 +13,7 @@ from freshrank.schemas.settings.live import InterestSettings
 
 FORMAT = 1
 # The other sections hold addresses and secrets, and do not shape a model.
-_KEPT_SECTIONS = ("interest", "feedback", "train")
+_KEPT_SECTIONS = ("interest", "feedback", "train", "recall", "ctr")
 
 
 class RefusedVersion(UserError):
@@ -37,7 +37,7 @@ def plain(value: object) -> Any:
 
 
 def kept_settings(settings: Settings) -> dict[str, Any]:
-    return {name: plain(getattr(settings, name)) for name in _KEPT_SECTIONS}
+    return {name: values for name, values in plain(settings).items() if name in _KEPT_SECTIONS}
 
 
 def decode_manifest(version: str, content: bytes) -> Manifest:

@@ -1,0 +1,82 @@
+"""Line and bar charts as inline markup, styled by report.css."""
+
+import math
+from collections.abc import Mapping, Sequence
+from html import escape
+
+Series = Mapping[str, Sequence[Sequence[float]]]
+_WIDTH, _HEIGHT, _LEFT, _RIGHT, _TOP, _BOTTOM = 440, 330, 62, 16, 12, 46
+_COLOURS = 5
+_MARKED_POINTS = 25  # a line with no more points than this shows each one
+
+
+def _ticks(values: Sequence[float]) -> list[float]:
+    """Round numbers that span the values."""
+    low, high = min(values), max(values)
+    if high - low < 1e-9:
+        low, high = low - 0.01, high + 0.01
+    unit = 10 ** math.floor(math.log10((high - low) / 5))
+    step = next(unit * times for times in (1, 2, 5, 10) if (high - low) / (unit * times) < 6.5)
+    first, last = math.floor(low / step + 1e-9), math.ceil(high / step - 1e-9)
+    return [round(step * count, 12) for count in range(first, last + 1)]
+
+
+def line_chart(title: str, x_name: str, y_name: str, series: Series, diagonal: bool = False) -> str:
+    """With `diagonal`, both axes have one scale, and a dashed line shows where they are equal."""
+    xs, ys = ([point[i] for points in series.values() for point in points] for i in (0, 1))
+    if not xs:
+        return ""
+    x_ticks, y_ticks = (_ticks(xs + ys),) * 2 if diagonal else (_ticks(xs), _ticks(ys))
+    right, bottom = _WIDTH - _RIGHT, _HEIGHT - _BOTTOM
+
+    def across(x: float) -> str:
+        return f"{_LEFT + (right - _LEFT) * (x - x_ticks[0]) / (x_ticks[-1] - x_ticks[0]):.1f}"
+
+    def down(y: float) -> str:
+        return f"{bottom - (bottom - _TOP) * (y - y_ticks[0]) / (y_ticks[-1] - y_ticks[0]):.1f}"
+
+    parts = [
+        f'<path class="grid" d="M{across(x)} {_TOP}V{bottom}"/>'
+        f'<text x="{across(x)}" y="{bottom + 18}">{x:g}</text>'
+        for x in x_ticks
+    ]
+    parts += [
+        f'<path class="grid" d="M{_LEFT} {down(y)}H{right}"/>'
+        f'<text class="end" x="{_LEFT - 8}" y="{down(y)}" dy="4">{y:g}</text>'
+        for y in y_ticks
+    ]
+    parts.append(
+        f'<text x="{(_LEFT + right) // 2}" y="{_HEIGHT - 6}">{escape(x_name)}</text>'
+        f'<text transform="translate(12 {bottom // 2}) rotate(-90)">{escape(y_name)}</text>'
+    )
+    if diagonal:
+        parts.append(f'<path class="chance" d="M{_LEFT} {bottom}L{right} {_TOP}"/>')
+    legend = ""
+    # Backwards, so that the first series lies on top.
+    for number, (name, points) in reversed(list(enumerate(series.items()))):
+        colour = f"series-{number % _COLOURS}"
+        path = " ".join(f"{across(x)},{down(y)}" for x, y in points)
+        marks = points if len(points) <= _MARKED_POINTS else ()
+        dots = "".join(f'<circle cx="{across(x)}" cy="{down(y)}" r="2.6"/>' for x, y in marks)
+        parts.append(f'<g class="{colour}"><polyline points="{path}"/>{dots}</g>')
+        legend = f'<li><i class="{colour}"></i>{escape(name)}</li>{legend}'
+    return (
+        f"<figure><figcaption>{escape(title)}</figcaption>"
+        f'<svg viewBox="0 0 {_WIDTH} {_HEIGHT}" role="img" aria-label="{escape(title)}">'
+        f'{"".join(parts)}</svg><ul class="legend">{legend}</ul></figure>'
+    )
+
+
+def bar_chart(title: str, bars: Sequence[tuple[str, float]]) -> str:
+    """A bar's length is the size of its value, and its colour the sign."""
+    if not bars:
+        return ""
+    longest = max(abs(value) for _, value in bars) or 1
+    rows = "".join(
+        f'<span>{escape(name)}</span><span><b class="series-{int(value < 0)}" '
+        f'style="width:{abs(value) / longest:.1%}"></b></span><span>{value:.3f}</span>'
+        for name, value in bars
+    )
+    return (
+        f'<figure><figcaption>{escape(title)}</figcaption><div class="bars">{rows}</div></figure>'
+    )
