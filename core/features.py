@@ -14,7 +14,7 @@ from freshrank.core.catalog import MISSING, Catalog
 from freshrank.core.exposure import CLICKED, SHOWN
 from freshrank.core.fold import behavior_count, decay, find_interest, reference_score
 from freshrank.core.ids import NO_ID
-from freshrank.core.jit import inner_kernel
+from freshrank.core.jit import inner_kernel, lean_kernel
 from freshrank.core.lookup import ABSENT, find
 from freshrank.core.rules import Rules
 from freshrank.core.state import BRAND, CATEGORY, EXPOSURES, MAX_EXPOSURES, User
@@ -62,6 +62,12 @@ def new_past() -> Past:
     return Past(rows, np.zeros(2), np.zeros((3, FILTER_BITS // 32), np.uint32))
 
 
+@lean_kernel
+def id_value(key: int) -> int:
+    """The value of an id that has no row in the catalog."""
+    return 0 if key == NO_ID else 1 + (mix(key) >> 2)
+
+
 @inner_kernel
 def _level(value: float, per_doubling: float) -> int:
     return int(log1p(value) * per_doubling / math.log(2))
@@ -107,7 +113,7 @@ def fill_user(
                 set_bit(past.known[kind], past.rows[kind, place] % FILTER_BITS)
             if mark & CLICKED and card["price_level"] != MISSING:
                 spent, priced = spent + card["price_level"], priced + 1
-    fields[_SLOT] = 0 if slot == NO_ID else 1 + (mix(slot) >> 2)
+    fields[_SLOT] = id_value(slot)
     fields[_HOUR] = now // HOUR % 24
     fields[_ACTIVITY] = _level(float(header["events"]), 1.0)
     fields[_IDLE] = 1 + _level(max(now - header["clock"], 0) / 60, 1.0) if header["events"] else 0
@@ -169,9 +175,8 @@ def fill_ad(
     card, detail = catalog.cards[ad], catalog.details[ad]
     fields[CATEGORY_ID], fields[BRAND_ID] = card["category"], card["brand"]
     fields[PRICE], fields[_AD] = card["price_level"], 1 + ad
-    campaign, advertiser = detail["campaign"], detail["advertiser"]
-    fields[_CAMPAIGN] = 0 if campaign == NO_ID else 1 + (mix(campaign) >> 2)
-    fields[_ADVERTISER] = 0 if advertiser == NO_ID else 1 + (mix(advertiser) >> 2)
+    fields[_CAMPAIGN] = id_value(detail["campaign"])
+    fields[_ADVERTISER] = id_value(detail["advertiser"])
     fields[_AD_SHOWN] = _level(float(shown), 1.0)
     fields[_AD_CTR] = _rate_level(float(shown), float(clicked), overall_ctr, _AD_PRIOR)
 

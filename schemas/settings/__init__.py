@@ -4,6 +4,7 @@ from pathlib import Path
 
 from msgspec import field
 
+from freshrank.schemas.settings.ctr import CtrSettings
 from freshrank.schemas.settings.data import DataSettings
 from freshrank.schemas.settings.live import (
     FeedbackSettings,
@@ -13,7 +14,7 @@ from freshrank.schemas.settings.live import (
 )
 from freshrank.schemas.settings.section import Section
 from freshrank.schemas.settings.services import KafkaSettings, RedisSettings, SparkSettings
-from freshrank.schemas.settings.training import ModelSettings, TrainSettings
+from freshrank.schemas.settings.training import ModelSettings, RecallSettings, TrainSettings
 
 
 class Settings(Section, frozen=True):
@@ -25,6 +26,8 @@ class Settings(Section, frozen=True):
     interest: InterestSettings = field(default_factory=InterestSettings)
     feedback: FeedbackSettings = field(default_factory=FeedbackSettings)
     train: TrainSettings = field(default_factory=TrainSettings)
+    ctr: CtrSettings = field(default_factory=CtrSettings)
+    recall: RecallSettings = field(default_factory=RecallSettings)
     models: ModelSettings = field(default_factory=ModelSettings)
     stream: StreamSettings = field(default_factory=StreamSettings)
     serve: ServeSettings = field(default_factory=ServeSettings)

@@ -1,0 +1,97 @@
+"""Gradient steps for logistic regression whose rows are lists of weight indices.
+
+The loss is the sum of the rows' log losses, plus L1 and L2 penalties. Each row bears a share of
+the penalty of the weights that it uses, so a step touches those weights alone.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from freshrank.core.arrays import Floats, Ints, Records, as_single, sigmoid
+from freshrank.core.jit import inner_kernel, lean_kernel
+
+# `squares` sums past squared gradients. `l1` and `l2` are one row's share of the penalties.
+CELL = np.dtype([("weight", "<f4"), ("squares", "<f4"), ("l1", "<f4"), ("l2", "<f4")])
+# What the rows of an unfinished batch have added up for one weight.
+PENDING = np.dtype([("gradient", "<f8"), ("rows", "<f8")])
+
+
+class Pace(NamedTuple):
+    rate: float
+    adaptive: bool  # AdaGrad: a weight's rate falls with the gradients that it has had
+
+
+@inner_kernel
+def _step(cell: Records, gradient: float, rows: float, pace: Pace) -> None:
+    one, zero = as_single(1), as_single(0)
+    cell["squares"] += gradient * gradient
+    rate = as_single(pace.rate) / (math.sqrt(one + cell["squares"]) if pace.adaptive else rows)
+    # The penalties act as a proximal step, which no strength can make unstable.
+    moved, spent = cell["weight"] - rate * gradient, rate * rows
+    kept = max(abs(moved) - spent * cell["l1"], zero)
+    cell["weight"] = math.copysign(kept, moved) / (one + spent * cell["l2"])
+
+
+@inner_kernel
+def _error(cells: Records, indices: Ints, clicked: bool) -> float:
+    logit = as_single(0)
+    for i in range(len(indices)):
+        logit += cells[np.uint32(indices[i])]["weight"]
+    return as_single(sigmoid(np.float64(logit)) - clicked)
+
+
+@lean_kernel
+def step_each(cells: Records, indices: Ints, clicked: Records, pace: Pace) -> None:
+    """Stochastic descent: a step for each row, in the order given."""
+    for row in range(len(indices)):
+        error = _error(cells, indices[row], clicked[row])
+        for i in range(indices.shape[1]):
+            _step(cells[np.uint32(indices[row, i])], error, as_single(1), pace)
+
+
+@lean_kernel
+def add_gradients(cells: Records, indices: Ints, clicked: Records, pending: Records) -> None:
+    for row in range(len(indices)):
+        error = _error(cells, indices[row], clicked[row])
+        for index in indices[row]:
+            pending[index]["gradient"] += error
+            pending[index]["rows"] += 1
+
+
+@lean_kernel
+def apply_gradients(cells: Records, indices: Ints, pending: Records, pace: Pace) -> None:
+    """One step for each of the listed weights that has a gradient pending."""
+    for index in indices:
+        due = pending[index]
+        if due["rows"]:
+            _step(cells[index], as_single(due["gradient"]), as_single(due["rows"]), pace)
+            due["gradient"] = due["rows"] = 0
+
+
+@lean_kernel
+def step_batches(
+    cells: Records, indices: Ints, clicked: Records, size: int, pending: Records, pace: Pace
+) -> None:
+    """Mini-batch descent: a step for every `size` rows."""
+    for start in range(0, len(indices), size):
+        batch = indices[start : start + size]
+        add_gradients(cells, batch, clicked[start : start + size], pending)
+        for row in range(len(batch)):
+            apply_gradients(cells, batch[row], pending, pace)
+
+
+@lean_kernel
+def _sum_rows(weights: Floats, indices: Ints, logits: Floats) -> None:
+    for row in range(len(indices)):
+        logit = as_single(0)
+        for i in range(indices.shape[1]):
+            logit += weights[np.uint32(indices[row, i])]
+        logits[row] = logit
+
+
+def row_logits(weights: Floats, indices: Ints) -> Floats:
+    logits = np.empty(len(indices), np.float32)
+    _sum_rows(np.require(weights, np.float32, ["C", "W"]), indices, logits)
+    return logits

@@ -1,0 +1,104 @@
+"""Moves rows through Spark's shuffle as blocks of Arrow bytes, so the JVM handles no single row."""
+
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+from pyspark.sql import DataFrame, SparkSession
+
+from freshrank.core.arrays import Ints, Longs
+from freshrank.core.lookup import group_rows
+from freshrank.stores.files import locate
+from freshrank.stores.tables import Table
+from freshrank.stores.tables.store import PART_ROWS
+
+BLOCKS = "bucket int, kind string, origin int, rows binary"
+BUCKET_ROWS = 1 << 21
+_PARTS_PER_TASK = 4
+
+Batches = Iterable[pa.RecordBatch]
+
+
+def bucket_count(rows: int, size: int) -> int:
+    """A power of two, so that a bucket of a smaller count is a union of those of a larger."""
+    return 1 << (max(rows - 1, 0) // size).bit_length()
+
+
+def bucket_of(keys: Longs, count: int) -> Ints:
+    spread = keys.view(np.uint64) * np.uint64(0x9E3779B97F4A7C15) >> np.uint64(40)
+    return (spread & np.uint64(count - 1)).astype(np.int32)
+
+
+def to_blocks(rows: pa.Table, key: str, count: int, kind: str, origin: int) -> Batches:
+    """Splits rows by the bucket of a key. `origin` orders the blocks that meet in one bucket."""
+    if not len(rows):
+        return
+    starts, order = group_rows(bucket_of(rows[key].to_numpy(), count), count)
+    rows = rows.take(order) if count > 1 else rows
+    buckets, blocks = np.flatnonzero(np.diff(starts)).astype(np.int32), []
+    for bucket in buckets:
+        sink = pa.BufferOutputStream()
+        with pa.ipc.new_stream(sink, rows.schema) as stream:
+            stream.write_table(rows[starts[bucket] : starts[bucket + 1]])
+        blocks.append(sink.getvalue().to_pybytes())
+    kinds, origins = [kind] * len(blocks), np.full(len(blocks), origin, np.int32)
+    yield pa.record_batch({"bucket": buckets, "kind": kinds, "origin": origins, "rows": blocks})
+
+
+def from_blocks(batches: Batches) -> tuple[int, dict[str, pa.Table]]:
+    """A bucket's number, and its rows by kind, in an order that the cluster has no say in."""
+    bucket, found = 0, []
+    for batch in batches:
+        for number, kind, origin, block in zip(*batch.columns, strict=True):
+            bucket = number.as_py()
+            rows = pa.ipc.open_stream(block.as_buffer()).read_all()
+            found.append((kind.as_py(), origin.as_py(), rows))
+    kinds: dict[str, list[pa.Table]] = {}
+    for kind, _, rows in sorted(found, key=lambda block: block[:2]):
+        kinds.setdefault(kind, []).append(rows)
+    return bucket, {kind: pa.concat_tables(tables) for kind, tables in kinds.items()}
+
+
+def scatter(
+    spark: SparkSession,
+    table: Table,
+    columns: list[str],
+    choose: Callable[[pa.Table, int], pa.Table],
+    key: str,
+    count: int,
+) -> DataFrame:
+    """Blocks of `choose(rows, number of the first row)`, from tasks that each read a few parts."""
+    uris, kind = table.part_uris(), table.kind
+
+    def read(batches: Batches) -> Iterator[pa.RecordBatch]:
+        for first in [part for batch in batches for part in batch["id"].to_pylist()]:
+            parts = [read_parquet(uri, columns) for uri in uris[first : first + _PARTS_PER_TASK]]
+            rows = choose(pa.concat_tables(parts), first * PART_ROWS)
+            yield from to_blocks(rows, key, count, kind, first)
+
+    tasks = -(-len(uris) // _PARTS_PER_TASK)
+    return spark.range(0, len(uris), _PARTS_PER_TASK, tasks).mapInArrow(read, BLOCKS)
+
+
+def gather(
+    blocks: DataFrame,
+    count: int,
+    work: Callable[[int, dict[str, pa.Table]], Batches],
+    schema: Any,
+) -> DataFrame:
+    """Runs `work` on each bucket that has rows, in a partition of its own."""
+
+    def run(batches: Batches) -> Iterator[pa.RecordBatch]:
+        bucket, kinds = from_blocks(batches)
+        if kinds:
+            yield from work(bucket, kinds)
+
+    return blocks.repartitionById(count, "bucket").mapInArrow(run, schema)
+
+
+def read_parquet(uri: str, columns: list[str] | None = None) -> pa.Table:
+    filesystem, path = locate(uri)
+    with pq.ParquetFile(path, filesystem=filesystem) as file:
+        return file.read(columns, use_threads=False)

@@ -1,0 +1,112 @@
+"""From the logs to a click model, its ads' counts and a report."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+from pyspark.sql import SparkSession
+from scipy.special import expit, logit
+
+from freshrank.core.arrays import Floats, Ints
+from freshrank.core.catalog import Catalog
+from freshrank.core.linear import Linear, new_linear, refresh_ad_logits
+from freshrank.core.profiles import Profiles
+from freshrank.core.rules import rules_from
+from freshrank.offline.ctr.counts import count_clicks
+from freshrank.offline.ctr.examples import FOREVER, World, examples_folder, write_examples
+from freshrank.offline.ctr.explain import explain
+from freshrank.offline.ctr.forest import fill_by_forest
+from freshrank.offline.ctr.shards import Reading, runner_for
+from freshrank.offline.ctr.terms import TERMS
+from freshrank.offline.ctr.trainer import Fit, fit
+from freshrank.schemas.settings import Settings
+from freshrank.stores.progress import progress
+from freshrank.stores.tables import Dataset
+
+_LEAST_BITS, _MOST_BITS = 18, 22
+
+
+@dataclass(frozen=True)
+class Clicks:
+    """With no impressions to learn from, the weights and the report are empty."""
+
+    linear: Linear
+    catalog: Catalog  # with its ads' counts and logits
+    profiles: Profiles  # to serve with: filled, if the settings ask for that
+    quality: Floats  # each ad's click rate, all else being equal
+    segment_ads: Ints
+    report: dict[str, Any] = field(default_factory=dict)
+    baselines: dict[str, Linear] = field(default_factory=dict)
+
+
+def blank_model(name: str, rows: int, overall_ctr: float) -> Linear:
+    """A named model with room enough that few of its weights share a place."""
+    bits = min(max((16 * rows).bit_length(), _LEAST_BITS), _MOST_BITS)
+    return new_linear(TERMS[name], np.zeros(1 << bits, np.float32), overall_ctr)
+
+
+def learn_clicks(
+    spark: SparkSession,
+    dataset: Dataset,
+    catalog: Catalog,
+    profiles: Profiles,
+    settings: Settings,
+    until: int | None,
+    compare: bool = False,
+) -> Clicks:
+    """Learns from the rows strictly before `until`.
+
+    `compare` also fits the textbook model, and tries both ways with missing profile values.
+    """
+    end, ctr, seed = FOREVER if until is None else until, settings.ctr, settings.train.seed
+    counts = None
+    if dataset.impressions:
+        with progress("Counting clicks"):
+            counts = count_clicks(spark, dataset.impressions, catalog.lookup, profiles, end)
+    if counts is None or not counts.timeline.shown[-1]:
+        nothing = new_linear([], np.zeros(0, np.float32), 0.0)
+        quality = np.zeros(len(catalog.cards), np.float32)
+        return Clicks(nothing, catalog, profiles, quality, catalog.segment_ads)
+    timeline = counts.timeline
+    start = timeline.start_of_last(ctr.validation_share)
+    filled: dict[str, Profiles | None] = {"own": None}
+    if ctr.missing == "forest" or (compare and dataset.profiles):
+        with progress("Filling missing profile values"):
+            filled["forest"] = fill_by_forest(profiles, seed)
+
+    with examples_folder(settings) as uri:
+        with progress("Replaying the logs up to each impression"):
+            world = World(catalog, profiles, rules_from(settings), timeline)
+            examples = write_examples(spark, dataset, world, end, uri)
+
+        def train(name: str, missing: str) -> Fit:
+            blank = blank_model(name, examples.rows, timeline.final_rate())
+            split = FOREVER if start is None else start
+            reading = Reading(blank.terms, len(blank.weights), split, filled[missing])
+            how = " on filled profiles" if missing == "forest" else ""
+            with progress(f"Fitting the {name} click model{how}") as advance:
+                return fit(runner_for(spark, examples, reading), blank, ctr, seed, advance)
+
+        fits = {missing: train(ctr.model, missing) for missing in filled}
+        chosen, baselines = fits[ctr.missing], {}
+        if compare:
+            textbook = chosen if ctr.model == "textbook" else train("textbook", ctr.missing)
+            baselines["textbook"] = textbook.linear
+
+    catalog = catalog._replace(cards=catalog.cards.copy(), details=catalog.details.copy())
+    catalog.details["shown"], catalog.details["clicked"] = counts.shown, counts.clicked
+    refresh_ad_logits(catalog, chosen.linear)
+    quality = expit(catalog.cards["logit"] + logit(chosen.linear.overall_ctr)).astype(np.float32)
+    period = {"start": start, "end": min(end, timeline.end())}
+    report = {
+        "model": ctr.model,
+        "rows": examples.rows,
+        "clicks": int(timeline.clicked[-1]),
+        "validation": chosen.validation and period | chosen.validation,
+        "loss_curve": chosen.curve,
+        **explain(chosen, dataset, catalog),
+    }
+    if len(fits) > 1 and chosen.validation:
+        report["missing_values"] = {missing: each.validation for missing, each in fits.items()}
+    served = filled[ctr.missing] or profiles
+    return Clicks(chosen.linear, catalog, served, quality, counts.segment_ads, report, baselines)

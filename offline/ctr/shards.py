@@ -1,0 +1,92 @@
+"""Shards of examples, and running one piece of work on each of them.
+
+The data alone decides the shards, and their answers come back in order, so the result of
+training does not depend on the number of executors.
+"""
+
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple, Protocol, TypeVar
+
+import numpy as np
+import pyarrow as pa
+from pyspark.sql import SparkSession
+
+from freshrank.core.arrays import Ints, Records
+from freshrank.core.features import FIELDS
+from freshrank.core.linear import Linear, weight_indices
+from freshrank.core.profiles import Profiles, profile_codes
+from freshrank.offline.ctr.blocks import bucket_count, read_parquet
+from freshrank.offline.ctr.examples import FIELD_COLUMNS, Examples, field_matrix
+from freshrank.schemas.tables import PROFILE_FIELDS
+
+SHARD_ROWS = 1 << 20
+_SHARDS_PER_JOB = 32  # bounds the answers that the driver holds at once
+_PROFILE_COLUMNS = [FIELDS.index(name) for name in PROFILE_FIELDS]
+
+Answer = TypeVar("Answer")
+
+
+class Shard(NamedTuple):
+    """Rows in an order that depends on nothing else, those for validation last."""
+
+    number: int
+    fields: Ints
+    indices: Ints
+    clicked: Records
+    training: int  # how many rows come before the validation period
+
+
+class Runner(Protocol):
+    def __call__(self, work: Callable[[Shard, Any], Answer], shared: Any) -> Iterator[Answer]:
+        """Yields `work(shard, shared)` for each shard, in order."""
+
+
+class Reading(NamedTuple):
+    """How examples become a shard."""
+
+    terms: Ints
+    size: int  # of the table of weights
+    validation_start: int
+    profiles: Profiles | None = None  # to use in place of those that the examples were made with
+
+
+def load_shard(number: int, files: list[str], reading: Reading) -> Shard:
+    columns = ["user", "time", "clicked", *FIELD_COLUMNS]
+    rows = pa.concat_tables(read_parquet(file, columns) for file in files)
+    users, late = rows["user"].to_numpy(), rows["time"].to_numpy() >= reading.validation_start
+    order = np.lexsort((users, late))
+    fields = field_matrix(rows).take(order, axis=0)
+    if reading.profiles:
+        fields[:, _PROFILE_COLUMNS] = profile_codes(reading.profiles, users[order])
+    blank = Linear(reading.terms, np.empty(0, np.int64), np.empty(reading.size, np.float32), 0.0)
+    clicked = rows["clicked"].to_numpy()[order]
+    return Shard(number, fields, weight_indices(blank, fields), clicked, int((~late).sum()))
+
+
+def in_memory(shards: list[Shard]) -> Runner:
+    def run(work: Callable[[Shard, Any], Answer], shared: Any) -> Iterator[Answer]:
+        return (work(shard, shared) for shard in shards)
+
+    return run
+
+
+def runner_for(spark: SparkSession, examples: Examples, reading: Reading) -> Runner:
+    count = bucket_count(examples.rows, SHARD_ROWS)
+    files: dict[int, list[str]] = {}
+    for bucket, file in examples.files.items():
+        files.setdefault(bucket % count, []).append(file)
+    shards, context = sorted(files.items()), spark.sparkContext
+    if count == 1:  # nothing could run in parallel, and a job costs more than the work
+        return in_memory([load_shard(*shards[0], reading)])
+
+    def run(work: Callable[[Shard, Any], Answer], shared: Any) -> Iterator[Answer]:
+        sent = context.broadcast((reading, shared))
+        for at in range(0, len(shards), _SHARDS_PER_JOB):
+            wave = shards[at : at + _SHARDS_PER_JOB]
+            tasks = context.parallelize(wave, len(wave))
+            yield from tasks.map(
+                lambda shard: work(load_shard(*shard, sent.value[0]), sent.value[1])
+            ).collect()
+        sent.destroy()
+
+    return run
