@@ -2,7 +2,19 @@
 
 import typer
 
-from freshrank.cli import data, demo, live, models, simulate, stack, training
+from freshrank.cli import (
+    data,
+    dead_letters,
+    demo,
+    evaluation,
+    live,
+    models,
+    schema,
+    simulate,
+    stack,
+    training,
+    users,
+)
 
 app = typer.Typer(
     name="freshrank",
@@ -12,5 +24,17 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for group in (demo, stack, simulate, data, training, models, live):
+for group in (
+    demo,
+    stack,
+    simulate,
+    data,
+    training,
+    evaluation,
+    models,
+    live,
+    users,
+    dead_letters,
+    schema,
+):
     app.add_typer(group.app)

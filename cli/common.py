@@ -2,9 +2,11 @@
 
 import functools
 import inspect
+import logging
+import re
 import signal
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any
@@ -12,7 +14,9 @@ from typing import Annotated, Any
 import msgspec
 import typer
 
+from freshrank.cli.sandbox import join_running_demo
 from freshrank.schemas.errors import UserError
+from freshrank.schemas.messages import MAX_ID_LENGTH, Id
 from freshrank.schemas.settings import Settings
 from freshrank.stores.settings_file import load_settings
 
@@ -21,10 +25,18 @@ from freshrank.stores.settings_file import load_settings
 class Context:
     settings: Settings
     json: bool
+    options: Sequence[str] = ()  # the flags that give a child command the same settings
 
     def emit(self, record: object, text: str) -> None:
         """Prints one result: `record` as a JSON line under --json, and otherwise `text`."""
         print(msgspec.json.encode(record).decode() if self.json else text, flush=True)
+
+
+def typed_id(text: str) -> Id:
+    """An id from the command line: an integer if it is written as one."""
+    if not 0 < len(text) <= MAX_ID_LENGTH or text != text.encode(errors="replace").decode():
+        raise UserError(f"An id is 1 to {MAX_ID_LENGTH} characters of UTF-8.")
+    return int(text) if re.fullmatch(r"0|[1-9][0-9]{0,17}", text) else text
 
 
 def _option(name: str, kind: Any, default: object, *flags: str, **how: Any) -> inspect.Parameter:
@@ -47,6 +59,12 @@ _SHARED_OPTIONS = [
 ]
 
 
+def _log_to_stderr() -> None:
+    handler, logger = logging.StreamHandler(), logging.getLogger("freshrank")
+    handler.setFormatter(logging.Formatter("%(asctime)s %(levelname)s %(message)s", "%H:%M:%S"))
+    logger.handlers, logger.level, logger.propagate = [handler], logging.INFO, False
+
+
 def command(function: Callable[..., None]) -> Callable[..., None]:
     """Turns `function(context, ...)` into a command with the shared options.
 
@@ -60,8 +78,12 @@ def command(function: Callable[..., None]) -> Callable[..., None]:
             signal.signal(stop, signal.default_int_handler)
         if signal.getsignal(signal.SIGHUP) is not signal.SIG_IGN:
             signal.signal(signal.SIGHUP, signal.default_int_handler)
+        _log_to_stderr()
         try:
-            function(Context(load_settings(config, overrides or ()), as_json), **own)
+            settings = join_running_demo(load_settings(config, overrides or ()))
+            options = [f"--set={override}" for override in overrides or ()]
+            options += [f"--config={config.absolute()}"] if config else []
+            function(Context(settings, as_json, options), **own)
         except UserError as error:
             print(f"error: {error}", file=sys.stderr)
             raise typer.Exit(1) from None

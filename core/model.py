@@ -27,7 +27,7 @@ class Model:
     @property
     def tag(self) -> int:
         """Marks the recall plans that this version made. Never 0, which marks no plan."""
-        return xxh32_intdigest(self.version.encode()) or 1
+        return xxh32_intdigest(self.version.encode()) | 2
 
     @property
     def predicts_clicks(self) -> bool:

@@ -106,7 +106,7 @@ class Ranker:
         self.model, self.rules = model, rules
         self._room = _Room(
             new_user(),
-            new_planner(model.tastes, model.tag),
+            new_planner(model, rules),
             new_candidates(model.catalog),
             new_scorer(),
             np.zeros(CANDIDATES, np.int32),

@@ -22,6 +22,7 @@ from freshrank.core.arrays import (
 from freshrank.core.catalog import Catalog
 from freshrank.core.jit import inner_kernel
 from freshrank.core.lookup import ABSENT
+from freshrank.core.model import Model
 from freshrank.core.rules import Rules
 from freshrank.core.state import LISTS_PER_AXIS, PLAN, User
 from freshrank.core.taste import POPULAR, SEGMENT, Pool, Taste, new_pool, weigh
@@ -38,12 +39,13 @@ _POPULAR_SCORE = 1e-6
 
 class Planner(NamedTuple):
     tastes: tuple[Taste, Taste]
-    tag: int  # names the model version in a state's header
+    tag: int  # names the model version and the interest rule in a state's header
     pool: Pool
     best: Ints
 
 
-def new_planner(tastes: tuple[Taste, Taste], tag: int) -> Planner:
+def new_planner(model: Model, rules: Rules) -> Planner:
+    tastes, tag = model.tastes, model.tag ^ rules.reference
     return Planner(tastes, tag, new_pool(*tastes), np.zeros(LISTS_PER_AXIS, np.int32))
 
 

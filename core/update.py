@@ -69,13 +69,17 @@ def _update(
 
 
 class UnreadableStateError(Exception):
-    """A stored value is not a state in a format that this release knows."""
+    def __str__(self) -> str:
+        return (
+            "A user's value in Redis is not a state that this release can read. "
+            "Run `freshrank stream --rebuild`, or go back to the release that wrote it."
+        )
 
 
 class Updater:
     def __init__(self, model: Model, rules: Rules) -> None:
         self.model = model
-        self._planner, self._rules = new_planner(model.tastes, model.tag), rules
+        self._planner, self._rules = new_planner(model, rules), rules
         self._rooms = (new_user(), new_user())
 
     def update(

@@ -1,7 +1,8 @@
 """What travels on the topics: plain UTF-8 JSON, each message with its format version in `v`."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
+import msgspec
 from msgspec import Meta, Struct
 
 MAX_ID_LENGTH = 256
@@ -110,3 +111,8 @@ MESSAGES: dict[str, type[Struct]] = {
     "dead-letter": DeadLetter,
     "erasure": Erasure,
 }
+
+
+def json_schema(message: str) -> dict[str, Any]:
+    dialect = {"$schema": "https://json-schema.org/draft/2020-12/schema"}
+    return dialect | msgspec.json.schema(MESSAGES[message])

@@ -69,5 +69,5 @@ class Chunk:
         return (
             self._actions >= _MAX_ACTIONS
             or len(self.dead_letters) >= _MAX_DEAD_LETTERS
-            or (self._actions >= _MAX_USERS and np.count_nonzero(self._sketch) >= _MAX_USERS)
+            or (self._actions >= _MAX_USERS and int(np.count_nonzero(self._sketch)) >= _MAX_USERS)
         )

@@ -12,6 +12,7 @@ from pyspark.errors import PySparkException
 from pyspark.sql import SparkSession
 from pyspark.sql.streaming.query import StreamingQuery
 
+from freshrank.core.update import UnreadableStateError
 from freshrank.schemas.errors import UserError
 from freshrank.schemas.settings import Settings
 from freshrank.stores.kafka import KafkaUnavailableError
@@ -45,8 +46,9 @@ def stream(
     until_caught_up: bool = False,
     accept_loss: bool = False,
     rebuild: bool = False,
+    stopping: Callable[[], bool] = lambda: False,
 ) -> Standing:
-    """Runs until interrupted, or until what the topics held at the start is in Redis."""
+    """Runs until interrupted or `stopping`, or until the backlog at its start is in Redis."""
     settings = replace(settings, home=str(settings.home_path))
     LiveModel(settings).current()
     with reconciler(settings) as checker:
@@ -55,7 +57,7 @@ def stream(
             checker.ledgers.close_all()
         standing = checker.check(accept_loss)
         goal = {it.topic.name: dict(enumerate(it.topic.end)) for it in standing.positions}
-        job = _Job(settings, report, goal if until_caught_up else None, standing)
+        job = _Job(settings, report, goal if until_caught_up else None, standing, stopping)
         if job.is_done(checker):
             return standing
     with spark_session(settings, "stream") as spark:
@@ -78,18 +80,22 @@ class _Job:
         report: Callable[[Standing], None],
         goal: dict[str, dict[int, int]] | None,
         standing: Standing,
+        stopping: Callable[[], bool],
     ) -> None:
         self._settings, self._report, self._goal = settings, report, goal
+        self._stopping = stopping
         self.standing, self._progressed = standing, time.monotonic()
 
     def is_done(self, checker: Reconciler) -> bool:
+        if self._stopping():
+            return True
         goal, positions = self._goal, self.standing.positions
         return goal is not None and all(
             checker.reaches(it, goal[it.topic.name]) for it in positions
         )
 
     def run(self, spark: SparkSession) -> None:
-        while True:
+        while not self._stopping():
             try:
                 with reconciler(self._settings) as checker:
                     self._check(checker)
@@ -98,7 +104,9 @@ class _Job:
                         return
             except _PASSING as error:
                 cause = _cause(error)
-            if spark.sparkContext._jsc.sc().isStopped():  # type: ignore[union-attr]
+            if UnreadableStateError.__name__ in cause:
+                raise UserError(str(UnreadableStateError()))
+            if spark.sparkContext._jsc.sc().isStopped():
                 raise UserError(f"Spark has stopped ({cause}). Start the job again.")
             if self._goal is not None and time.monotonic() - self._progressed > _PATIENCE_SECONDS:
                 raise UserError(f"No progress for {_PATIENCE_SECONDS} s: {cause}")
@@ -115,14 +123,15 @@ class _Job:
 
     def _watch(self, query: StreamingQuery, checker: Reconciler) -> None:
         started_from = self.standing.positions
-        pause = _WATCH_SECONDS if self._goal is None else _CATCH_UP_WATCH_SECONDS
+        caught_up = False
         while not self.is_done(checker):
-            time.sleep(pause)
+            time.sleep(_WATCH_SECONDS if caught_up else _CATCH_UP_WATCH_SECONDS)
             if not query.isActive:
                 raise query.exception() or BehindError("the query was stopped")
             # Whatever Spark has finished reading must be in Redis by the time that we look.
             read = _offsets_read(query)
             self._check(checker)
+            caught_up = caught_up or not self.standing.lag
             for now, start in zip(self.standing.positions, started_from, strict=True):
                 passed = dict(enumerate(start.applied)) | read.get(now.topic.name, {})
                 same = now.topic.id == start.topic.id and not self.standing.reopened

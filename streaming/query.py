@@ -51,7 +51,7 @@ def running_query(
     task = functools.partial(apply_records, settings, [it.topic.id for it in positions])
     with _checkpoint(settings) as checkpoint:
         query = (
-            rows.mapInArrow(task, "nothing int")  # type: ignore[arg-type]
+            rows.mapInArrow(task, "nothing int")
             .writeStream.format("noop")
             .options(checkpointLocation=checkpoint, asyncProgressTrackingEnabled=True)
             .start()

@@ -1,0 +1,38 @@
+"""`dead-letters list` and `dead-letters resend`."""
+
+import msgspec
+import typer
+
+from freshrank.cli.common import Context, command
+from freshrank.cli.stack import with_services
+
+app = typer.Typer(name="dead-letters", help="Lines that the stream refused.", no_args_is_help=True)
+
+
+@app.command("list")
+@command
+def list_(context: Context) -> None:
+    """List the lines that have not been sent again, with origin and reason."""
+    from freshrank.stores.dead_letters import open_letters
+    from freshrank.stores.progress import stderr
+
+    count = 0
+    for count, letter in enumerate(open_letters(with_services(context.settings, "kafka")), 1):  # noqa: B007
+        text = letter.value.decode(errors="replace")
+        origin = f"{letter.topic} partition {letter.partition} offset {letter.offset}"
+        context.emit(
+            msgspec.to_builtins(letter) | {"text": text},
+            f"{origin} line {letter.line}: {letter.reason!r}\n  {text[:200]!r}",
+        )
+    stderr.print(f"{count:,} dead letters.")
+
+
+@app.command()
+@command
+def resend(context: Context) -> None:
+    """Send the listed lines back to their topics, once the cause is mended."""
+    from freshrank.stores import dead_letters
+
+    sent, cut = dead_letters.resend(with_services(context.settings, "kafka"))
+    note = f" {cut:,} were too long to keep whole, and were not sent." if cut else ""
+    context.emit({"resent": sent, "skipped": cut}, f"Sent {sent:,} lines again.{note}")

@@ -1,5 +1,0 @@
-"""Commands."""
-
-import typer
-
-app = typer.Typer()

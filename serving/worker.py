@@ -1,0 +1,144 @@
+"""Answers the request topic, as one member of a consumer group."""
+
+import logging
+import time
+from collections import deque
+from collections.abc import Callable, Sequence
+from contextlib import closing, suppress
+from typing import Any, NamedTuple
+
+import msgspec
+from kafka import ConsumerRebalanceListener, OffsetAndMetadata
+from kafka.errors import KafkaError
+
+from freshrank.schemas.messages import Request, Response
+from freshrank.schemas.settings import Settings
+from freshrank.serving.requests import read_request
+from freshrank.stores import kafka
+
+log = logging.getLogger(__name__)
+
+Answer = Callable[[Sequence[Request]], list[Response]]
+_COMMIT_SECONDS = 0.5
+_MAX_UNDELIVERED = 20_000
+_MAX_KEY_BYTES = 1024
+
+
+class _Sent(NamedTuple):
+    """The answers to consecutive requests of one partition."""
+
+    place: Any
+    end: int
+    futures: list[Any]
+
+
+class _Outbox(ConsumerRebalanceListener):  # type: ignore[misc]
+    """Commits a request's offset only once its answer, and every earlier one, is delivered."""
+
+    def __init__(self, consumer: Any, on_ready: Callable[[], None]) -> None:
+        self._consumer, self._on_ready = consumer, on_ready
+        self._sent: deque[_Sent] = deque()
+        self._undelivered, self._committed_at = 0, 0.0
+        self._offsets: dict[Any, Any] = {}
+
+    def add(self, sent: _Sent) -> None:
+        self._sent.append(sent)
+        self._undelivered += len(sent.futures)
+
+    def settle(self, limit: int = _MAX_UNDELIVERED) -> None:
+        """Takes note of deliveries, and waits while more than `limit` are open."""
+        while self._sent and (self._undelivered > limit or self._sent[0].futures[-1].is_done):
+            sent = self._sent.popleft()
+            for future in sent.futures:
+                if not future.succeeded():
+                    future.get()
+            self._undelivered -= len(sent.futures)
+            self._offsets[sent.place] = OffsetAndMetadata(sent.end, "", -1)
+
+    def commit_when_due(self) -> None:
+        if self._offsets and time.monotonic() - self._committed_at > _COMMIT_SECONDS:
+            self._consumer.commit_async(self._offsets)
+            self._offsets, self._committed_at = {}, time.monotonic()
+
+    def commit_all(self) -> None:
+        # If this fails, the partitions' next owner only repeats some answers.
+        with suppress(KafkaError):
+            self.settle(limit=0)
+            self._consumer.commit(self._offsets, timeout_ms=3000)
+        self._sent.clear()
+        self._offsets, self._undelivered = {}, 0
+
+    def on_partitions_revoked(self, revoked: Any) -> None:
+        self.commit_all()
+
+    def on_partitions_assigned(self, assigned: Any) -> None:
+        self._on_ready()
+
+
+def serve_topic(
+    settings: Settings,
+    answer: Answer,
+    on_ready: Callable[[], None],
+    stopping: Callable[[], bool] = lambda: False,
+) -> None:
+    """Runs until it is interrupted or `stopping`. Outlasts Kafka's outages once it has started."""
+    kafka.ensure_topics(settings)
+    while not stopping():
+        try:
+            _consume(settings, answer, on_ready, stopping)
+        except (KafkaError, kafka.KafkaUnavailableError) as error:
+            log.warning("Going back to the last delivered answer, after: %s", error)
+            time.sleep(1)
+
+
+def _consume(
+    settings: Settings, answer: Answer, on_ready: Callable[[], None], stopping: Callable[[], bool]
+) -> None:
+    kafka.ensure_topics(settings, "requests", "responses")
+    topic, encode = settings.kafka.topic("responses"), msgspec.json.Encoder().encode
+    with closing(kafka.producer(settings)) as producer, closing(_join(settings)) as consumer:
+        outbox, partitions = _Outbox(consumer, on_ready), len(producer.partitions_for(topic))
+        consumer.subscribe([settings.kafka.topic("requests")], listener=outbox)
+        try:
+            while not stopping():
+                polled = consumer.poll(timeout_ms=200)
+                read = [read_request(it.value) for records in polled.values() for it in records]
+                responses = iter(_answer_all(read, answer))
+                for place, records in polled.items():
+                    partition = place.partition % partitions
+                    futures = [
+                        producer.send(topic, encode(next(responses)), _key(it), None, partition)
+                        for it in records
+                    ]
+                    outbox.add(_Sent(place, records[-1].offset + 1, futures))
+                outbox.settle()
+                outbox.commit_when_due()
+        except KeyboardInterrupt:
+            outbox.commit_all()
+            raise
+        outbox.commit_all()
+
+
+def _join(settings: Settings) -> Any:
+    return kafka.consumer(
+        settings,
+        group_id=settings.kafka.topic("workers"),
+        auto_offset_reset="earliest",
+        max_poll_records=settings.serve.max_batch,
+        # A killed worker holds its partitions for the session's length.
+        session_timeout_ms=10_000,
+        heartbeat_interval_ms=1000,
+        metadata_max_age_ms=10_000,
+    )
+
+
+def _key(request: Any) -> bytes | None:
+    """A response has its request's key, so that a client can pass over others' answers."""
+    key: bytes | None = request.key
+    return key and key[:_MAX_KEY_BYTES]
+
+
+def _answer_all(read: list[Request | Response], answer: Answer) -> list[Response]:
+    requests = [it for it in read if isinstance(it, Request)]
+    answers = iter(answer(requests) if requests else ())
+    return [next(answers) if isinstance(it, Request) else it for it in read]
