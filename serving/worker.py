@@ -65,11 +65,11 @@ class _Outbox(ConsumerRebalanceListener):  # type: ignore[misc]
         with suppress(KafkaError):
             self.settle(limit=0)
             self._consumer.commit(self._offsets, timeout_ms=3000)
-        self._sent.clear()
-        self._offsets, self._undelivered = {}, 0
 
     def on_partitions_revoked(self, revoked: Any) -> None:
-        self.commit_all()
+        # This runs on the client's network thread, during `poll`, so it cannot wait to commit.
+        self._sent.clear()
+        self._offsets, self._undelivered = {}, 0
 
     def on_partitions_assigned(self, assigned: Any) -> None:
         self._on_ready()
