@@ -27,7 +27,7 @@ class Launch:
 def ready_line(server: Server) -> str:
     """What the server logs once it serves. Unlike a probe, that needs no credentials."""
     if server.kind == "spark":
-        return "New state: ALIVE" if server.name == "spark-master" else "Successfully registered"
+        return "elected leader" if server.name == "spark-master" else "Successfully registered"
     return "Kafka Server started" if server.kind == "kafka" else "Ready to accept connections"
 
 
@@ -125,7 +125,10 @@ def _spark(server: Server, layout: Layout, folder: Path) -> Launch:
         "spark.ui.killEnabled": "false",
         "spark.port.maxRetries": 0,
         "spark.worker.timeout": 20,
+        # Each finished job leaves its unpacked archive behind.
         "spark.worker.cleanup.enabled": "true",
+        "spark.worker.cleanup.interval": 60,
+        "spark.worker.cleanup.appDataTtl": 600,
     }
     flags = ["-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC"]
     env = {
