@@ -1,6 +1,6 @@
 """Builds a checkout's .venv for `./run`, with the standard library alone.
 
-Usage: bootstrap.py base|dev COMMAND...; the command replaces this process afterwards.
+Usage: bootstrap.py base|dev|bench COMMAND...; the command replaces this process afterwards.
 """
 
 import fcntl
@@ -18,6 +18,7 @@ ROOT = Path(__file__).resolve().parent.parent
 VENV = ROOT / ".venv"
 PYTHON = VENV / "bin" / "python"
 UV_VERSION = "0.14.0"
+GROUPS = {"base": [], "dev": ["dev"], "bench": ["dev", "bench"]}
 
 
 def set_up(group: str) -> None:
@@ -27,12 +28,12 @@ def set_up(group: str) -> None:
         shutil.rmtree(VENV, ignore_errors=True)
         venv.create(VENV, symlinks=True)
     uv, index = install_uv()
-    groups = ["--group", "dev"] if group == "dev" else []
+    groups = [f"--group={name}" for name in GROUPS[group]]
     pinned = ["--requirements", "pyproject.toml", "--constraints", "constraints.txt"]
     env = {"UV_SYSTEM_CERTS": "1", "UV_HTTP_TIMEOUT": "180", **index, **os.environ}
     run([uv, "pip", "install", "--python", str(PYTHON), *pinned, *groups], env)
     link_checkout()
-    for installed in {"base", group}:
+    for installed in ["base", *GROUPS[group]]:
         (VENV / f"installed-{installed}").write_bytes(wanted)
 
 
