@@ -83,8 +83,7 @@ def _detail(name: str, column: "Column") -> str:
     if not column.range:
         return ""
     if name == "price":
-        least, _, median, _, most = column.range
-        return f"{least:,.2f} to {most:,.2f}, median {median:,.2f}"
+        return "{0:,.2f} to {4:,.2f}, median {2:,.2f}".format(*column.range)
     least, low, _, high, most = (
         f"{datetime.fromtimestamp(seconds, UTC):%Y-%m-%d %H:%M}" for seconds in column.range
     )

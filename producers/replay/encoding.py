@@ -5,14 +5,17 @@ from dataclasses import dataclass
 from functools import partial
 
 import msgspec
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from freshrank.core.ids import NO_ID
+from freshrank.producers.replay.json_lines import Field, objects
 from freshrank.schemas.errors import UserError
 from freshrank.schemas.settings import Settings
 from freshrank.stores.tables import Table
 from freshrank.stores.tables.table import is_negative_integer
+
+_NULL = pa.array(["null"])
 
 
 @dataclass(frozen=True)
@@ -30,35 +33,25 @@ def encoding_for(table: Table, settings: Settings) -> Encoding:
 
 
 def _events(behaviors: pa.Array, optional: list[str], rows: pa.RecordBatch) -> pa.Array:
-    return _objects(
+    return objects(
         user=_ids(rows, "user"),
-        behavior=behaviors.take(rows["behavior"]),
-        time=rows["time"].cast(pa.string()),
+        behavior=Field(-1 - rows["behavior"].to_numpy().astype(np.int64), behaviors),
+        time=Field(rows["time"].to_numpy(), _NULL),
         # Even a null category is written: an event that names nothing is a dead letter.
         category=_ids(rows, "category"),
         **{name: _ids(rows, name) for name in optional},
     )
 
 
-def _objects(**fields: pa.Array) -> pa.Array:
-    pieces = ['{"v":1']
-    for name, values in fields.items():
-        pieces += [f',"{name}":', values]
-    return pc.binary_join_element_wise(
-        *pieces, "}\n", "", null_handling="replace", null_replacement="null"
-    )
-
-
-def _ids(rows: pa.RecordBatch, name: str) -> pa.Array:
-    keys, text = rows[name], rows[f"{name}_text"]
-    numbers = pc.if_else(pc.equal(keys, NO_ID), None, keys).cast(pa.string())
+def _ids(rows: pa.RecordBatch, name: str) -> Field:
+    values, text = np.maximum(rows[name].to_numpy(), -1), rows[f"{name}_text"]
     if text.null_count == len(text):
-        return numbers
+        return Field(values, _NULL)
     encoded = text.dictionary_encode()
-    distinct = encoded.dictionary
+    distinct, codes = encoded.dictionary, encoded.indices.fill_null(-1).to_numpy()
     strings = pa.array(map(_json, distinct.to_pylist()), pa.string())
-    spelled = pc.if_else(is_negative_integer(distinct), distinct, strings)
-    return pc.coalesce(spelled.take(encoded.indices), numbers)
+    words = pc.if_else(is_negative_integer(distinct), distinct, strings)
+    return Field(np.where(codes < 0, values, -2 - codes), pa.concat_arrays([_NULL, words]))
 
 
 def _json(text: str) -> str:

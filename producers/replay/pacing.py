@@ -22,7 +22,7 @@ class Schedule:
         edge = len(times) // 100
         self._first, self._last = int(times[edge]), int(times[-1 - edge])
         gaps = np.diff(np.unique(times))
-        usual = int(np.quantile(gaps, 0.5, method="lower")) if len(gaps) else 1
+        usual = int(np.sort(gaps)[(len(gaps) - 1) // 2]) if len(gaps) else 1
         self._outer_limit = min(100 * usual, 30 * DAY)
         self._inner_limit = max(self._outer_limit, DAY)
         self._margin = max((self._last - self._first) // 20, self._outer_limit)
@@ -45,4 +45,4 @@ class Schedule:
         followed = near & (gaps <= np.where(inside, self._inner_limit, self._outer_limit))
         elapsed = self._elapsed + np.cumsum(gaps * followed)
         self._previous, self._elapsed = int(times[-1]), int(elapsed[-1])
-        return elapsed / self._speed
+        return np.asarray(elapsed / self._speed)

@@ -5,6 +5,7 @@ import math
 import time
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -27,6 +28,7 @@ from freshrank.stores.files import storage_errors
 from freshrank.stores.home import home_folder
 from freshrank.stores.progress import progress
 from freshrank.stores.tables import Table
+from freshrank.stores.tables.threads import in_order
 
 _BATCH_ROWS = 1 << 16
 
@@ -63,23 +65,19 @@ def replay(
             return Replayed(topic, table.rows, 0, table.rows, table.rejected, 0.0)
         pieces = in_time_order(table, settings)
         schedule = Schedule.of(table, speed) if speed else None
-        key_hashes(pa.array([""]))  # compiles now, for a pause after the claim looks like death
+        prepare = partial(_prepare, encoding, len(ledger.target.end))
+        # Kernels compile now, because a pause after the claim would look like death.
+        prepare(Checkpoint(log=""), next(table.scan())[:1].to_batches()[0], 0)
         checkpoint = ledger.claim(again)
-        started = time.monotonic()
+        earlier, started = copy.deepcopy(checkpoint), time.monotonic()
+        jobs = (partial(prepare, earlier, rows, first) for rows, first in _numbered(pieces))
         with progress(f"Sending to {topic}", table.rows) as advance:
             sender = Sender(ledger, checkpoint, advance)
-            clock = None
-            for skipped, batch in _unsent(pieces, encoding, copy.deepcopy(checkpoint), ledger):
+            for skipped, batch in in_order(jobs):
                 advance(skipped)
                 sender.keep_up()
                 if batch and schedule:
-                    records = batch.keyed()
-                    clock = clock or time.monotonic()
-                    for due, record in zip(
-                        schedule.due(batch.times).tolist(), records, strict=True
-                    ):
-                        sender.wait_until(clock + due)
-                        sender.send(record)
+                    sender.send_on_time(batch.keyed(), schedule.due(batch.times).tolist())
                 elif batch:
                     for record in batch.packed() if packed else batch.keyed():
                         sender.send(record)
@@ -88,25 +86,28 @@ def replay(
     return Replayed(topic, table.rows, sent, table.rows - sent, table.rejected, seconds)
 
 
-def _unsent(
-    pieces: Iterable[pa.Table], encoding: Encoding, earlier: Checkpoint, ledger: Ledger
-) -> Iterator[tuple[int, Batch | None]]:
-    """For each batch of rows, how many Kafka has already, and the others."""
+def _numbered(pieces: Iterable[pa.Table]) -> Iterator[tuple[pa.RecordBatch, int]]:
     position = 0
     for piece in pieces:
         for rows in piece.combine_chunks().to_batches(_BATCH_ROWS):
-            positions = np.arange(position, position := position + len(rows))
-            keys = user_keys(rows)
-            hashes = key_hashes(keys)
-            held = earlier.holds(positions, hashes)
-            if held.all():
-                yield len(rows), None
-                continue
-            if held.any():
-                rows, keys = rows.filter(~held), keys.filter(~held)
-                positions, hashes = positions[~held], hashes[~held]
-            times, partitions = rows["time"].to_numpy(), hashes % len(ledger.target.end)
-            yield int(held.sum()), Batch(positions, times, partitions, keys, encoding.lines(rows))
+            yield rows, position
+            position += len(rows)
+
+
+def _prepare(
+    encoding: Encoding, partitions: int, earlier: Checkpoint, rows: pa.RecordBatch, first: int
+) -> tuple[int, Batch | None]:
+    """How many of the rows Kafka has already, and the others."""
+    positions, keys = np.arange(first, first + len(rows)), user_keys(rows)
+    hashes = key_hashes(keys)
+    held = earlier.holds(positions, hashes)
+    if held.all():
+        return len(rows), None
+    if held.any():
+        rows, keys = rows.filter(~held), keys.filter(~held)
+        positions, hashes = positions[~held], hashes[~held]
+    times, lines = rows["time"].to_numpy(), encoding.lines(rows)
+    return int(held.sum()), Batch(positions, times, hashes % partitions, keys, lines)
 
 
 @contextmanager
@@ -122,7 +123,7 @@ def _ledger(table: Table, encoding: Encoding, settings: Settings) -> Iterator[Le
                 settings, fetch_max_wait_ms=10, isolation_level="read_uncommitted"
             )
             stack.callback(reader.close)
-            writer = kafka.producer(settings, compression_type="lz4")
+            writer = kafka.producer(settings, compression_type="lz4", batch_size=1 << 19)
             stack.callback(_close, writer)
             yield Ledger(
                 admin, reader, writer, settings.kafka.topic("replays"), target, table.fingerprint

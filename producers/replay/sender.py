@@ -2,7 +2,7 @@
 
 import time
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 from freshrank.producers.replay.checkpoint import Checkpoint
@@ -26,6 +26,7 @@ class Sender:
         self._waiting: deque[tuple[Any, Record, int]] = deque()
         self._waiting_bytes = self._shown = 0
         self._saved = time.monotonic()
+        self._clock = 0.0
 
     def send(self, record: Record) -> None:
         self.keep_up()
@@ -39,10 +40,14 @@ class Sender:
         while self._waiting_bytes > _MAX_WAITING_BYTES:
             self._confirm_oldest()
 
-    def wait_until(self, moment: float) -> None:
-        while (left := moment - time.monotonic()) > 0:
-            time.sleep(min(left, SAVE_SECONDS))
-            self.keep_up()
+    def send_on_time(self, records: Iterable[Record], due: Iterable[float]) -> None:
+        """Sends each record so many seconds after the first that was sent this way."""
+        for record, seconds in zip(records, due, strict=True):
+            self._clock = self._clock or time.monotonic()
+            while (left := self._clock + seconds - time.monotonic()) > 0:
+                time.sleep(min(left, SAVE_SECONDS))
+                self.keep_up()
+            self.send(record)
 
     def keep_up(self) -> None:
         """Saves the checkpoint when that is due, which also shows others that we are alive."""

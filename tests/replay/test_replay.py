@@ -96,7 +96,7 @@ def test_events_arrive_in_order_in_their_users_partition(settings, tmp_path, pac
 def test_ids_go_out_as_given(settings, tmp_path):
     given = [
         {"user": 'a"\\é', "behavior": "buy", "time": 1, "category": None, "brand": "7", "ad": -4},
-        {"user": "007", "behavior": "pv", "time": 2, "category": 5, "brand": None, "ad": None},
+        {"user": "007", "behavior": "pv", "time": 2, "category": 0, "brand": None, "ad": 2**63 - 1},
     ]
     (tmp_path / "log.jsonl").write_text("\n".join(map(json.dumps, given)))
     replay(ingest_file(str(tmp_path / "log.jsonl"), settings), settings, packed=False)
@@ -187,8 +187,8 @@ def test_the_broker_may_be_killed_meanwhile(settings, tmp_path):
     with ThreadPoolExecutor(1) as pool:
         running = pool.submit(replay, table, settings, speed=200)
         wait_for_records(settings, 2000)
-        [broker] = stack.servers()
-        stack.kill(broker.name)
-        stack.restart(broker.name)
+        [broker] = stack.pids()
+        stack.kill(broker)
+        stack.restart(broker)
         assert running.result().sent == 20_000
     assert_each_once(settings, 20_000)
