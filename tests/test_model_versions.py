@@ -13,6 +13,7 @@ import numpy as np
 import pyarrow as pa
 import pytest
 from msgspec.structs import replace
+from pyarrow import fs
 
 from freshrank.core.catalog import build_catalog
 from freshrank.core.linear import new_linear
@@ -216,6 +217,25 @@ def test_an_unfinished_version_is_unseen_and_pruned_once_old(settings, store, pu
         os.utime(file, (0, 0))
     store.prune()
     assert not folder(settings, unfinished).exists()
+
+
+def test_a_version_elsewhere_is_copied_once_and_a_spoilt_copy_again(
+    settings, tmp_path, monkeypatch
+):
+    elsewhere = fs.SubTreeFileSystem(str(tmp_path), fs.LocalFileSystem()), "bucket"
+    monkeypatch.setattr("freshrank.stores.models.store.locate", lambda _: elsewhere)
+    store = ModelStore(settings)
+    version = store.publish(small_model(), settings, "data", {}).version
+    store.load(version)
+    name = "model.linear.weights.npy"
+    source = tmp_path / "bucket" / version / name
+    source.rename(tmp_path / "away")
+    assert store.load(version).linear.weights[63] == 63
+    (settings.home_path / "model-cache" / version / name).write_bytes(b"")
+    with pytest.raises(RefusedVersion, match="missing"):
+        store.load(version)
+    (tmp_path / "away").rename(source)
+    assert store.load(version).linear.weights[63] == 63
 
 
 def test_the_live_model_follows_and_refuses_damage(settings, store, publish, caplog):

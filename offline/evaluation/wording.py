@@ -51,3 +51,16 @@ def figure(value: Any) -> tuple[str, str]:
 
 def columns(rows: list[Row]) -> list[str]:
     return list(dict.fromkeys(name for row in rows for name in row))
+
+
+def as_text(rows: list[Row]) -> str:
+    """A table in aligned columns."""
+
+    def cell(value: Any) -> str:
+        text, interval = figure(value)
+        return f"{text} ±{(value['high'] - value['low']) / 2:.4f}" if interval else text
+
+    names = columns(rows)
+    lines = [[label(name) for name in names], *([cell(r.get(n)) for n in names] for r in rows)]
+    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
+    return "\n".join("  ".join(["", *map(str.ljust, line, widths)]).rstrip() for line in lines)

@@ -20,7 +20,7 @@ class LiveModel:
     """Follows the live version on a thread of its own, for as long as this object is in use."""
 
     def __init__(self, settings: Settings) -> None:
-        self._store, self._uri = ModelStore(settings), settings.models_uri
+        self._store = ModelStore(settings)
         self._model: Model | None = None
         self._starting = threading.Lock()
         self._refused, self._retry_at = "", 0.0
@@ -39,7 +39,8 @@ class LiveModel:
     def _first(self) -> Model:
         history, refusals = self._store.history(), []
         if not history:
-            raise UserError(f"No model is live in {self._uri}. Run `freshrank train DIR` first.")
+            place = self._store.place
+            raise UserError(f"No model is live in {place}. Run `freshrank train DIR` first.")
         for version in history:
             try:
                 model = self._store.load(version)

@@ -54,25 +54,26 @@ class _Live(msgspec.Struct):
 
 class ModelStore:
     def __init__(self, settings: Settings) -> None:
-        self._settings, self._uri = settings, settings.models_uri
-        self._files, self._root = locate(self._uri)
+        self._settings = settings
+        self._files, self._root = locate(settings.models_uri)
+        self.place = re.sub(r"(?<=://).*@", "", settings.models_uri)  # without any credentials
         self._is_local = isinstance(self._files, fs.LocalFileSystem)
 
     def versions(self) -> list[str]:
         """Every complete version, oldest first."""
-        with storage_errors(self._uri):
+        with storage_errors(self.place):
             return [name for name in self._folders() if self._exists(name)]
 
     def history(self) -> list[str]:
         """The live version, then those that were live before it, latest first."""
-        with storage_errors(self._uri):
+        with storage_errors(self.place):
             try:
                 return msgspec.json.decode(self._read(_LIVE), type=_Live).history
             except FileNotFoundError:
                 return []
             except msgspec.DecodeError as error:
                 raise RefusedVersion(
-                    f"{self._uri}/{_LIVE} is damaged: {error}. "
+                    f"{self.place}/{_LIVE} is damaged: {error}. "
                     "Run `freshrank models promote VERSION` to write it anew."
                 ) from None
 
@@ -192,16 +193,16 @@ class ModelStore:
     @contextmanager
     def _changing(self) -> Iterator[None]:
         lock = home_folder(self._settings.home_path, "locks") / "models.lock"
-        with storage_errors(self._uri), FileLock(lock):
+        with storage_errors(self.place), FileLock(lock):
             yield
 
     @contextmanager
     def _reading(self, version: str) -> Iterator[dict[str, str]]:
         """Yields a version's checksums, and turns any sign of damage into a refusal."""
-        with storage_errors(self._uri):
+        with storage_errors(self.place):
             if not (_NAME.fullmatch(version) and self._exists(version)):
                 raise RefusedVersion(
-                    f"There is no model version {version!r} in {self._uri}. "
+                    f"There is no model version {version!r} in {self.place}. "
                     "`freshrank models list` shows them."
                 )
             try:
