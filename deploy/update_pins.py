@@ -8,6 +8,7 @@ import asyncio
 import hashlib
 from importlib.metadata import version
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 from jgo.maven import MavenContext, Model
 
@@ -22,10 +23,12 @@ _HEADLESS_JDK = ("openjdk", "libzlib", "libstdcxx", "libgcc", "libcxx")
 
 def _dependencies(coordinates: str) -> list[str]:
     group, artifact, release = coordinates.split(":")
-    context = MavenContext(remote_repos={"central": maven.repository()[0]})
-    found, _ = Model(
-        context.project(group, artifact).at_version(release).pom(), context
-    ).dependencies()
+    # POMs left in ~/.m2 without their jars would break spark-submit's --packages.
+    with TemporaryDirectory() as poms:
+        remote = {"central": maven.repository()[0]}
+        context = MavenContext(repo_cache=Path(poms), remote_repos=remote)
+        pom = context.project(group, artifact).at_version(release).pom()
+        found, _ = Model(pom, context).dependencies()
     needed = (one for one in found if one.scope in ("compile", "runtime"))
     return [f"{one.groupId}:{one.artifactId}:{one.version}" for one in needed]
 
