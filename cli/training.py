@@ -1,11 +1,14 @@
 """`train`."""
 
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from freshrank.cli.common import Context, command
 from freshrank.cli.stack import with_spark
+
+if TYPE_CHECKING:
+    from freshrank.stores.models import Published
 
 app = typer.Typer()
 
@@ -21,5 +24,26 @@ def train(
 
     published, report = train(directory, with_spark(context.settings))
     record = {"version": published.version, "live": published.live, "reason": published.reason}
-    state = "is live" if published.live else "is saved, but not live"
-    context.emit(record | {"report": report}, f"Model {published.version} {state}.")
+    context.emit(record | {"report": report}, _summary(published, report))
+
+
+def _summary(published: "Published", report: dict[str, Any]) -> str:
+    lines = [
+        f"{axis.title()} recall@10: {found['recall']:.3f} "
+        f"(the reference score: {found['reference']:.3f})"
+        for axis, found in report["recall"].items()
+        if "recall" in found
+    ]
+    clicks = report["validation"]
+    if clicks.get("auc") is not None:
+        lines += [f"Clicks: AUC {clicks['auc']:.4f}, log loss {clicks['log_loss']:.4f}"]
+    if lines:
+        heading = f"On the validation period{' of simulated data' * report['simulated']}:"
+        lines = [heading, *(f"  {line}" for line in lines)]
+    if "ctr" not in report:
+        lines += ["With no impression log, scores are interest, not learned click rates."]
+    state = "is live" if published.live else "is saved but not live"
+    lines += [f"Model {published.version} {state}, because {published.reason}."]
+    if not published.live:
+        lines += [f"To use it anyway: freshrank models promote {published.version}"]
+    return "\n".join(lines)

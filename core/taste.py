@@ -7,6 +7,7 @@ import numpy as np
 
 from freshrank.core.arrays import (
     DAY,
+    HOUR,
     Floats,
     Ints,
     Longs,
@@ -47,6 +48,10 @@ _LOG_COUNT = np.log1p(np.arange(COUNT_CAP + 12, dtype=np.float32))
 SEGMENT, POPULAR, HISTORY, TRENDING, NEIGHBORS = range(5)
 ORIGINS = ("segment", "popular", "history", "trending")
 _SEEDS = 6  # how many of the user's strongest keys bring in their neighbours
+# A purchase, or this many of the lightest events, is a burst. Its key leads for the session.
+_BURST_EVENTS, _SESSION = 5, HOUR // 2
+_LEAD = 0.9  # a leading key scores above this, and every other below
+_FEW_KEYS = 3  # a user with no more keys than this sees them before any guess
 
 
 class Taste(NamedTuple):
@@ -56,11 +61,10 @@ class Taste(NamedTuple):
     factors, against the user's folded-in vector; the others by the `strengths` of their links.
     """
 
-    popularity: Floats
+    popularity: Floats  # from 0 to 1, as is the trend
     trend: Floats
     trending: Ints  # rows that are candidates for everyone
-    factors: Floats  # source, row, rank
-    projection: Floats  # source, rank, rank: from a weighted sum of factors to the user's vector
+    factors: Floats  # source, row, rank; with the fold-in's projection built in
     links: Ints  # source, row, neighbour; padded with ABSENT
     strengths: Floats  # the same shape, for the sources that have no factors
     weights: Floats  # by signal
@@ -78,7 +82,7 @@ class Pool(NamedTuple):
     scores: Floats
     pull: Floats  # how strongly each own key draws the user
     seeds: Ints
-    vectors: Floats  # the weighted sum of factors, then the user's vector
+    vector: Floats  # the user's, in one source's factors
 
 
 def new_pool(*tastes: Taste) -> Pool:
@@ -92,7 +96,7 @@ def new_pool(*tastes: Taste) -> Pool:
         np.zeros(size, np.float32),
         np.zeros(MAX_INTERESTS, np.float32),
         np.zeros(_SEEDS, np.int32),
-        np.zeros((2, max(taste.factors.shape[2] for taste in tastes)), np.float32),
+        np.zeros(max(taste.factors.shape[2] for taste in tastes), np.float32),
     )
 
 
@@ -102,7 +106,7 @@ def plain_taste(rows: int) -> Taste:
     weights[[_BIAS, _OWN, _FAST, _SLOW, _REFERENCE, _AGE]] = -4, 1, 0.45, 0.3, 0.3, -0.3
     flat, none = np.zeros(rows, np.float32), np.zeros((0, 0, 0), np.float32)
     links = none.astype(np.int32)
-    return Taste(flat, flat, links.ravel(), none, none, links, none, weights, float(DAY))
+    return Taste(flat, flat, links.ravel(), none, links, none, weights, float(DAY))
 
 
 @inner_kernel
@@ -151,18 +155,16 @@ def gather_history(
 
 @inner_kernel
 def fold_in(taste: Taste, source: int, pool: Pool, own: int) -> None:
-    """Leaves in `pool.vectors[1]` the user's unit vector in a source's factors."""
+    """Leaves in `pool.vector` the user's unit vector in a source's factors."""
     rank = taste.factors.shape[2]
-    total, vector = pool.vectors[0, :rank], pool.vectors[1, :rank]
+    vector = pool.vector[:rank]
     for i in range(rank):
-        total[i] = 0
+        vector[i] = 0
     for place in range(own):
         if pool.rows[place] != ABSENT:
             factors, pull = taste.factors[source, pool.rows[place]], pool.pull[place]
             for i in range(rank):
-                total[i] += pull * factors[i]
-    for i in range(rank):
-        vector[i] = dot(taste.projection[source, i], total)
+                vector[i] += pull * factors[i]
     length = math.sqrt(dot(vector, vector)) + 1e-20
     for i in range(rank):
         vector[i] /= length
@@ -194,6 +196,36 @@ def _gather_neighbors(index: Index, taste: Taste, pool: Pool, own: int) -> int:
 
 
 @inner_kernel
+def _lead_with_burst(user: User, axis: int, rules: Rules, pool: Pool, own: int) -> None:
+    """Lifts the key of the latest burst: a blend fitted on whole days is slow to see intent."""
+    heaviest = 0.0
+    for weight in rules.weights:
+        heaviest = max(heaviest, weight)
+    # A little less, because the events of a burst decay while it goes on.
+    burst = 0.9 * min(max(heaviest, 2 * rules.unit), _BURST_EVENTS * rules.unit)
+    latest = as_int(user.header[0]["clock"]) - _SESSION
+    for entry in user.interests[axis, :own]:
+        if entry["fast"] >= burst:
+            latest = max(latest, as_int(entry["time"]))
+    for place in range(own):
+        entry = user.interests[axis, place]
+        if entry["fast"] >= burst and entry["time"] == latest:
+            pool.scores[place] = _LEAD + (1 - _LEAD) * pool.scores[place]
+
+
+@inner_kernel
+def _keep_guesses_below(pool: Pool, own: int, count: int) -> None:
+    weakest, best_guess = 1.0, 1e-20
+    for place in range(count):
+        if place < own:
+            weakest = min(weakest, pool.scores[place])
+        else:
+            best_guess = max(best_guess, pool.scores[place])
+    for place in range(own, count):
+        pool.scores[place] *= min(_LEAD * weakest / best_guess, 1.0)
+
+
+@inner_kernel
 def weigh(user: User, axis: int, index: Index, taste: Taste, rules: Rules, pool: Pool) -> int:
     """Fills the pool with a settled user's keys, signals and scores. Returns how many."""
     own = gather_history(user, axis, index, taste, rules, pool)
@@ -206,7 +238,7 @@ def weigh(user: User, axis: int, index: Index, taste: Taste, rules: Rules, pool:
         fold_in(taste, source, pool, own)
         for place in range(count):
             if pool.rows[place] != ABSENT:
-                affinity = dot(taste.factors[source, pool.rows[place]], pool.vectors[1])
+                affinity = dot(taste.factors[source, pool.rows[place]], pool.vector)
                 pool.signals[place, _SOURCES + 2 * source + (place < own)] = affinity
     for place in range(count):
         signals, row = pool.signals[place], pool.rows[place]
@@ -214,5 +246,8 @@ def weigh(user: User, axis: int, index: Index, taste: Taste, rules: Rules, pool:
         if row != ABSENT:
             signals[_POPULARITY], signals[_TREND] = taste.popularity[row], taste.trend[row]
             signals[_OWN_POPULARITY] = signals[_OWN] * signals[_POPULARITY]
-        pool.scores[place] = sigmoid(dot(taste.weights, signals))
+        pool.scores[place] = _LEAD * sigmoid(dot(taste.weights, signals))
+    if own <= _FEW_KEYS:
+        _keep_guesses_below(pool, own, count)
+    _lead_with_burst(user, axis, rules, pool, own)
     return count

@@ -1,15 +1,16 @@
 """From a folder of tables to a published model version."""
 
+import math
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
+from statistics import fmean
 from typing import Any, NamedTuple
 
-import numpy as np
 from pyspark.sql import SparkSession
 
 from freshrank.core.catalog import order_ads
-from freshrank.core.linear import new_linear
+from freshrank.core.linear import Linear
 from freshrank.core.model import Model
 from freshrank.core.profiles import build_profiles, profile_codes, segments
 from freshrank.offline.catalog import (
@@ -18,11 +19,13 @@ from freshrank.offline.catalog import (
     labelled_catalog,
     order_by_browsing,
 )
+from freshrank.offline.ctr import learn_clicks, validate
+from freshrank.offline.evaluation import training_page
 from freshrank.offline.recall import learn_recall
 from freshrank.offline.survey import survey
 from freshrank.schemas.settings import Settings
 from freshrank.schemas.tables import PROFILES
-from freshrank.stores.models import ModelStore, Published
+from freshrank.stores.models import ModelStore, Published, RefusedVersion
 from freshrank.stores.progress import progress
 from freshrank.stores.spark import spark_session
 from freshrank.stores.tables import Dataset, ingest
@@ -31,6 +34,7 @@ from freshrank.stores.tables import Dataset, ingest
 class Built(NamedTuple):
     model: Model
     report: dict[str, Any]
+    baselines: dict[str, Linear]  # click models to compare with
 
 
 @contextmanager
@@ -42,7 +46,11 @@ def _step(label: str, name: str, seconds: dict[str, float]) -> Iterator[None]:
 
 
 def build_model(
-    spark: SparkSession, dataset: Dataset, settings: Settings, until: int | None = None
+    spark: SparkSession,
+    dataset: Dataset,
+    settings: Settings,
+    until: int | None = None,
+    compare: bool = False,
 ) -> Built:
     """Learns a model from the rows that lie strictly before `until`. It has no version yet."""
     seconds: dict[str, float] = {}
@@ -64,26 +72,45 @@ def build_model(
         fans = [(segments(profile_codes(profiles, users)), rows) for users, rows in recall.fans]
         browsing = browsing_quality(catalog, recall.holders, behavior)
         catalog = order_by_browsing(catalog, browsing, fans)
-    linear = new_linear([], np.zeros(0, np.float32), 0.0)
-    if dataset.impressions:
-        try:
-            from freshrank.offline.ctr import learn_clicks
-        except ImportError:
-            learn_clicks = None
-    if dataset.impressions and learn_clicks:
-        with _step("Learning click rates", "clicks", seconds):
-            clicks = learn_clicks(spark, dataset, catalog, profiles, settings, until)
-            linear, profiles, report["ctr"] = clicks.linear, clicks.profiles, clicks.report
-        if len(linear.weights):
-            catalog = order_ads(clicks.catalog, clicks.quality)
-            catalog = catalog._replace(segment_ads=clicks.segment_ads)
-    learnt = (catalog, recall.tastes, recall.sources, linear, profiles, profile_values)
-    return Built(Model("", *learnt, ad_labels, axis_labels), report)
+    with _step("Learning click rates", "clicks", seconds) if dataset.impressions else nullcontext():
+        clicks = learn_clicks(spark, dataset, catalog, profiles, settings, until, compare)
+    if len(clicks.linear.weights):
+        report["ctr"] = clicks.report
+        catalog = order_ads(clicks.catalog, clicks.quality)._replace(segment_ads=clicks.segment_ads)
+    recalls = [axis["recall"] for axis in recall.report.values() if "recall" in axis]
+    report["validation"] = {
+        **(clicks.report.get("validation") or {}),
+        "recall": fmean(recalls) if recalls else None,
+    }
+    learnt = (catalog, recall.tastes, recall.sources, clicks.linear, clicks.profiles)
+    model = Model("", *learnt, profile_values, ad_labels, axis_labels)
+    return Built(model, report, clicks.baselines)
+
+
+def _validate_live(
+    spark: SparkSession, dataset: Dataset, store: ModelStore, settings: Settings, built: Built
+) -> dict[str, Any] | None:
+    """The live click model on the new one's validation rows, unless it may have learnt them."""
+    version, period = store.live_version(), built.report["validation"]
+    if not version or "start" not in period:
+        return None
+    try:
+        known = store.manifest(version).report.get("validation") or {}
+        if known.get("end", math.inf) > period["start"]:
+            return None
+        live = store.load(version)
+    except RefusedVersion:
+        return None
+    with progress(f"Testing {version} on the same rows"):
+        found = validate(spark, dataset, live, settings, period["start"], period["end"])
+    return {"version": version, **found}
 
 
 def train(directory: str, settings: Settings) -> tuple[Published, dict[str, Any]]:
     """Reads a data folder, builds a model and publishes it. Also gives the report."""
-    dataset = ingest(directory, settings)
+    dataset, store = ingest(directory, settings), ModelStore(settings)
     with spark_session(settings, "train") as spark:
-        model, report = build_model(spark, dataset, settings)
-    return ModelStore(settings).publish(model, settings, dataset.fingerprint, report), report
+        model, report, _ = built = build_model(spark, dataset, settings)
+        report["live_validation"] = _validate_live(spark, dataset, store, settings, built)
+    page = training_page(report)
+    return store.publish(model, settings, dataset.fingerprint, report, page), report

@@ -3,21 +3,65 @@
 from typing import Any, NamedTuple
 
 import numpy as np
+from pyspark.sql import SparkSession
+from threadpoolctl import threadpool_limits
 
-from freshrank.core.arrays import Floats, Ints, Longs
+from freshrank.core.arrays import HOUR, Floats, Ints, Longs
+from freshrank.core.catalog import Catalog
+from freshrank.core.rules import rules_from
 from freshrank.core.taste import Taste, plain_taste
+from freshrank.offline.catalog import AXES
+from freshrank.offline.recall.periods import plan_periods
+from freshrank.offline.recall.snapshots import take_snapshots
+from freshrank.offline.recall.tuning import tune
+from freshrank.offline.survey import Survey
+from freshrank.schemas.settings import Settings
+from freshrank.stores.tables import Table
+
+SAMPLE_USERS = 6000
 
 
 class Recall(NamedTuple):
     tastes: tuple[Taste, Taste]
     sources: tuple[str, ...]
-    holders: list[Floats]
-    fans: list[tuple[Longs, Ints]]
-    report: dict[str, Any]
+    holders: list[Floats]  # by axis and row: how many users are interested
+    fans: list[tuple[Longs, Ints]]  # by axis: a user and a row for each interest of a sample
+    report: dict[str, Any]  # by the name of each axis that the log has
 
 
-def learn_recall(spark, log, survey, catalog, settings, until):
-    sizes = [len(axis.lookup.keys) for axis in catalog.axes]
-    nobody = (np.zeros(0, np.int64), np.zeros(0, np.int32))
-    holders = [np.zeros(size, np.float32) for size in sizes]
-    return Recall(tuple(map(plain_taste, sizes)), (), holders, [nobody] * 2, {})
+def learn_recall(
+    spark: SparkSession,
+    log: Table | None,
+    survey: Survey | None,
+    catalog: Catalog,
+    settings: Settings,
+    until: int | None,
+) -> Recall:
+    """An axis that no event before `until` names gets the plain taste."""
+    indexes = [axis.lookup for axis in catalog.axes]
+    tastes = [plain_taste(len(index.keys)) for index in indexes]
+    holders = [np.zeros(len(index.keys), np.float32) for index in indexes]
+    fans = [(np.zeros(0, np.int64), np.zeros(0, np.int32))] * len(AXES)
+    sources: tuple[str, ...] = ()
+    report = {}
+    if log and survey and survey.users:
+        periods = plan_periods(survey, settings.recall.periods, until)
+        sample_limit, rules = survey.sample_limit(SAMPLE_USERS), rules_from(settings)
+        with (
+            take_snapshots(spark, log, indexes, periods, sample_limit, rules) as by_axis,
+            # BLAS threads would fight those of ALS, and make sums depend on the number of cores.
+            threadpool_limits(1, "blas"),
+        ):
+            for axis, snapshots in enumerate(by_axis):
+                last = snapshots[-1]
+                if last.scores.pairs:
+                    tuned = tune(snapshots, axis, indexes[axis], periods.length, settings)
+                    tastes[axis], sources, holders[axis] = *tuned[:2], last.scores.holders
+                    fans[axis] = np.repeat(last.users, np.diff(last.held.indptr)), last.held.indices
+                    report[AXES[axis]] = {
+                        "periods": len(periods.starts),
+                        "period_hours": periods.length / HOUR,
+                        "end": periods.end,
+                        **tuned.report,
+                    }
+    return Recall((tastes[0], tastes[1]), sources, holders, fans, report)

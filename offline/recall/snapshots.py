@@ -1,0 +1,145 @@
+"""What Spark makes of the log at each cut: scores, totals by key, and a sample of users."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cache, partial
+from typing import NamedTuple
+
+import numpy as np
+from pyspark import StorageLevel
+from pyspark.sql import SparkSession
+from scipy.sparse import csr_matrix
+
+from freshrank.core.arrays import Floats, Longs
+from freshrank.core.ids import NO_ID
+from freshrank.core.lookup import Index, find_all
+from freshrank.core.rules import Rules
+from freshrank.core.state import States, join_states, split_states
+from freshrank.offline.catalog import AXES
+from freshrank.offline.partitions import user_hashes
+from freshrank.offline.recall.histories import Histories, fold_histories, read_histories
+from freshrank.offline.recall.periods import Periods
+from freshrank.offline.recall.scores import Block, Scores
+from freshrank.stores.tables import Table
+
+# Trends add up in whole numbers, which gives the same total in any order.
+_TREND_UNIT = 1 << 16
+
+
+class Snapshot(NamedTuple):
+    """One axis at one cut."""
+
+    scores: Scores
+    trend: Floats  # by row: its users, each halved for every period since they last came
+    users: Longs  # the sample, in order
+    states: States
+    held: csr_matrix  # by sampled user: their scores
+    touched: csr_matrix  # by sampled user: the rows that they touch in the following period
+
+    @property
+    def returning(self) -> Longs:
+        """The places of the sampled users who have events on both sides of the cut."""
+        return np.flatnonzero(self.held.getnnz(axis=1) * self.touched.getnnz(axis=1))
+
+
+class _Summary(NamedTuple):
+    holders: Longs
+    trend: Longs
+    states: dict[int, bytes]
+    held: Block
+    touched: Block
+
+
+def touches(histories: Histories, axis: int, index: Index, start: int, end: int) -> csr_matrix:
+    """By user and row, 1 if they have an event on it from `start` to just before `end`."""
+    times, keys = histories.events["time"], histories.events[AXES[axis]]
+    within = np.flatnonzero((times >= start) & (times < end) & (keys != NO_ID))
+    cells = (np.searchsorted(histories.starts, within, "right") - 1, find_all(index, keys[within]))
+    shape = (len(histories.users), len(index.keys))
+    return csr_matrix((np.ones(len(within), np.float32), cells), shape).sign()
+
+
+def _snap(
+    histories: Histories,
+    indexes: list[Index],
+    periods: Periods,
+    sample_limit: np.uint64,
+    rules: Rules,
+) -> dict[tuple[int, int], tuple[Block, _Summary]]:
+    users, found = histories.users, {}
+    sampled = user_hashes(users) <= sample_limit
+    for cut, folded in enumerate(fold_histories(histories, periods.cuts, sampled, rules)):
+        values, start = split_states(folded.states), periods.cuts[cut]
+        states = {int(users[i]): bytes(values[i]) for i in np.flatnonzero(sampled)}
+        for axis, (index, holdings) in enumerate(zip(indexes, folded.holdings, strict=True)):
+            rows, size = find_all(index, holdings["key"]), len(index.keys)
+            cells = (holdings["score"] / np.float32(rules.unit), (holdings["user"], rows))
+            scores = csr_matrix(cells, (len(users), size))
+            ages = np.maximum(min(start, periods.end) - holdings["time"].astype(np.int64), 0)
+            trend = np.bincount(rows, np.round(_TREND_UNIT * 0.5 ** (ages / periods.length)), size)
+            touched = touches(histories, axis, index, start, start + periods.length)
+            samples = (Block(users[sampled], matrix[sampled]) for matrix in (scores, touched))
+            totals = (np.bincount(rows, minlength=size), trend.astype(np.int64))
+            found[cut, axis] = Block(users, scores), _Summary(*totals, states, *samples)
+    return found
+
+
+_Summaries = dict[tuple[int, int], _Summary]
+
+
+def _merge(lefts: _Summaries, rights: _Summaries) -> _Summaries:
+    return {
+        key: _Summary(
+            left.holders + right.holders,
+            left.trend + right.trend,
+            left.states | right.states,
+            left.held.join(right.held),
+            left.touched.join(right.touched),
+        )
+        for (key, left), right in zip(lefts.items(), rights.values(), strict=True)
+    }
+
+
+@contextmanager
+def take_snapshots(
+    spark: SparkSession,
+    log: Table,
+    indexes: list[Index],
+    periods: Periods,
+    sample_limit: np.uint64,
+    rules: Rules,
+) -> Iterator[list[list[Snapshot]]]:
+    """By axis and cut. The scores stay on the executors until a source asks for a matrix."""
+    snap = partial(_snap, indexes=indexes, periods=periods, sample_limit=sample_limit, rules=rules)
+    taken = read_histories(spark, log, periods.limit).map(snap).persist(StorageLevel.DISK_ONLY)
+
+    @cache
+    def fetch(axis: int) -> list[list[Block]]:
+        cuts = range(len(periods.cuts))
+        return list(
+            taken.map(lambda own: [own[cut, axis][0] for cut in cuts]).toLocalIterator(True)
+        )
+
+    def snapshot(cut: int, axis: int, summary: _Summary) -> Snapshot:
+        scores = Scores(
+            spark,
+            taken.map(lambda own: own[cut, axis][0]),
+            summary.holders.astype(np.float32),
+            lambda: Block.join(*(blocks[cut] for blocks in fetch(axis))).matrix,
+        )
+        held, trend = summary.held.join(), (summary.trend / _TREND_UNIT).astype(np.float32)
+        states = join_states([summary.states[user] for user in held.users.tolist()])
+        touched = summary.touched.join().matrix
+        return Snapshot(scores, trend, held.users, states, held.matrix, touched)
+
+    try:
+        summaries = taken.map(lambda own: {key: pair[1] for key, pair in own.items()})
+        # Each partition's totals are as long as the axis, so the driver takes only a few.
+        few = summaries.coalesce(spark.sparkContext.defaultParallelism)
+        merged = few.treeReduce(_merge)
+        yield [
+            [snapshot(cut, axis, merged[cut, axis]) for cut in range(len(periods.cuts))]
+            for axis in range(len(indexes))
+        ]
+    finally:
+        taken.unpersist()

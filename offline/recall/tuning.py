@@ -1,0 +1,119 @@
+"""One axis's taste: its sources and trends, and the blend that validation periods choose."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from freshrank.core.arrays import HOUR, Floats, Longs
+from freshrank.core.lookup import Index
+from freshrank.core.rules import rules_from
+from freshrank.core.taste import SIGNALS, Taste, plain_taste
+from freshrank.offline.recall.blend import Examples, fit_blend, prior_weights
+from freshrank.offline.recall.snapshots import Snapshot
+from freshrank.offline.recall.sources import SOURCES
+from freshrank.offline.recall.sources.learnt import Embedding, Neighbors
+from freshrank.offline.recall.weighing import Weighed, hits_in, weigh_all
+from freshrank.schemas.settings import Settings
+
+_TRENDING = 16
+_HALF_LIVES = (1 / 24, 1 / 4, 1, 4)  # in lengths of a validation period
+
+
+class Tuned(NamedTuple):
+    taste: Taste
+    sources: tuple[str, ...]
+    report: dict[str, Any]
+
+
+def _unit_log(values: Floats) -> Floats:
+    """From 0 to 1 on a log scale, so that a weight means the same in a log of any size."""
+    logs = np.log1p(values)
+    return np.asarray(logs / max(logs.max(), 1e-9), np.float32)
+
+
+def untuned_taste(snapshot: Snapshot, settings: Settings) -> tuple[Taste, tuple[str, ...]]:
+    """What the log says up to a cut, under the prior blend. Also names its sources, in order."""
+    holders = snapshot.scores.holders
+    learnt = {name: SOURCES[name](snapshot.scores, settings) for name in settings.recall.sources}
+    embeddings = {name: each for name, each in learnt.items() if isinstance(each, Embedding)}
+    neighbors = {name: each for name, each in learnt.items() if isinstance(each, Neighbors)}
+    trending = np.argsort(-snapshot.trend, kind="stable")[:_TRENDING]
+    taste = plain_taste(len(holders))._replace(
+        popularity=_unit_log(holders),
+        trend=_unit_log(10 * snapshot.trend),
+        trending=trending[snapshot.trend[trending] > 0].astype(np.int32),
+        weights=prior_weights(len(learnt)).astype(np.float32),
+    )
+    if embeddings:
+        rank = max(each.factors.shape[1] for each in embeddings.values())
+        factors = np.zeros((len(embeddings), len(holders), rank), np.float32)
+        for padded, each in zip(factors, embeddings.values(), strict=True):
+            padded[:, : each.factors.shape[1]] = each.factors
+        taste = taste._replace(factors=factors)
+    if neighbors:
+        taste = taste._replace(strengths=np.stack([each.strengths for each in neighbors.values()]))
+    if learnt:
+        links = [each.links(holders) for each in embeddings.values()]
+        taste = taste._replace(links=np.stack(links + [each.links for each in neighbors.values()]))
+    return taste, (*embeddings, *neighbors)
+
+
+class Trial:
+    """One validation period: a taste that has not seen it, and the users who came back in it."""
+
+    def __init__(self, snapshot: Snapshot, axis: int, index: Index, settings: Settings) -> None:
+        self._states, self._axis, self._index = snapshot.states, axis, index
+        self._rules = rules_from(settings)
+        self.users = snapshot.returning
+        self._touched = snapshot.touched[self.users]
+        self._wanted: Longs = self._touched.getnnz(axis=1)
+        self._taste = untuned_taste(snapshot, settings)[0]
+
+    def _weigh(self, taste: Taste, reference: bool) -> Weighed:
+        rules = self._rules._replace(reference=reference)
+        return weigh_all(self._states, self.users, self._axis, self._index, taste, rules)
+
+    def examples(self, half_life: float) -> Examples:
+        weighed = self._weigh(self._taste._replace(half_life=half_life), reference=False)
+        touched = np.asarray(self._touched[weighed.users, weighed.rows]).ravel()
+        # Recall is a share of each user's keys, so a busy user's keys count for less each.
+        weights = np.where(touched, self._wanted.mean() / self._wanted[weighed.users], 1)
+        return Examples(weighed.signals, touched, weights.astype(np.float32))
+
+    def total_recall(self, tuned: Taste, reference: bool) -> float:
+        """The sum of the users' recall@10."""
+        taste = self._taste._replace(weights=tuned.weights, half_life=tuned.half_life)
+        hits = hits_in(self._weigh(taste, reference).lists(taste), self._touched)
+        return float((hits.sum(axis=1) / self._wanted).sum())
+
+
+def tune(
+    snapshots: list[Snapshot], axis: int, index: Index, period: int, settings: Settings
+) -> Tuned:
+    """The last snapshot gives the taste, and those before it choose its half-life and weights."""
+    taste, sources = untuned_taste(snapshots[-1], settings)
+    tried = [snapshot for snapshot in snapshots[:-1] if len(snapshot.returning)]
+    trials = [Trial(snapshot, axis, index, settings) for snapshot in tried]
+    users = sum(len(trial.users) for trial in trials)
+    report: dict[str, Any] = {"pairs": snapshots[-1].scores.pairs, "validation_users": users}
+    if trials:
+        weights, fits = prior_weights(len(sources)), {}
+        for half_life in (share * period for share in _HALF_LIVES):
+            parts = zip(*(trial.examples(float(half_life)) for trial in trials), strict=True)
+            examples = Examples(*map(np.concatenate, parts))
+            weights, _ = fits[half_life] = fit_blend(examples, len(sources), weights)
+        half_life = min(fits, key=lambda each: fits[each][1])
+        weights = fits[half_life][0]
+        taste = taste._replace(weights=weights.astype(np.float32), half_life=float(half_life))
+        for name, reference in (("recall", rules_from(settings).reference), ("reference", True)):
+            report[name] = sum(trial.total_recall(taste, reference) for trial in trials) / users
+        report["half_lives"] = [
+            {"hours": each / HOUR, "loss": loss / users} for each, (_, loss) in fits.items()
+        ]
+    names = [*SIGNALS, *(f"{name}_{kind}" for name in sources for kind in ("new", "own"))]
+    report["half_life_hours"] = taste.half_life / HOUR
+    report["weights"] = [
+        {"signal": name, "weight": round(float(weight), 4)}
+        for name, weight in zip(names, taste.weights, strict=True)
+    ]
+    return Tuned(taste, sources, report)
