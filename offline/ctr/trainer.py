@@ -5,18 +5,29 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
+from scipy.special import logit
 
-from freshrank.core.arrays import Floats, Ints
+from freshrank.core.arrays import Ints, Longs, Records
 from freshrank.core.descent import CELL, PENDING, Pace, apply_gradients
 from freshrank.core.features import FIELDS
 from freshrank.core.linear import Linear, weight_indices
 from freshrank.offline.ctr.passes import Census, Orders, run_pass, take_census
+from freshrank.offline.ctr.penalty import FIRST_GUESS, refit_strengths
 from freshrank.offline.ctr.shards import Runner
 from freshrank.offline.ctr.tally import BINS, Tally, calibrating_shift, log_loss, metrics
 from freshrank.schemas.settings.ctr import CtrSettings
 
 _TOLERANCE = 1e-4  # a smaller relative fall in the loss is no improvement
-_L2 = 50.0
+_RATES = {
+    ("stochastic", "adaptive"): 0.05,
+    ("stochastic", "decaying"): 0.003,
+    ("mini-batch", "adaptive"): 0.05,
+    ("mini-batch", "decaying"): 0.05,
+    ("batch", "adaptive"): 0.02,
+    ("batch", "decaying"): 0.4,
+}
+_USUAL_VARIANCE = 0.05  # where clicks are commoner the loss curves more, and steps must be shorter
+_ALIKE_TERMS = 6  # how many terms may be learning the same thing from the same rows
 
 
 class Fit(NamedTuple):
@@ -26,63 +37,92 @@ class Fit(NamedTuple):
     validation: dict[str, float | None] | None  # before the validation rows were trained on
 
 
-class _Descent:
+class Descent:
+    """The weights that rows use, as the driver holds them between epochs."""
+
     def __init__(self, run: Runner, blank: Linear, settings: CtrSettings, seed: int) -> None:
-        self.run, self.blank, self.settings, self.seed = run, blank, settings, seed
+        self._run, self._blank, self._settings, self._seed = run, blank, settings, seed % 2**64
         self.census = _census(run, blank.terms, len(blank.weights))
         index = weight_indices(blank, np.zeros((1, len(FIELDS)), np.int32))
-        self.intercept = np.searchsorted(self.census.used, index[0, ~blank.terms.any(axis=1)][0])
+        self._intercept = np.searchsorted(self.census.used, index[0, ~blank.terms.any(axis=1)][0])
+        self._variance = blank.overall_ctr * (1 - blank.overall_ctr)  # of one label
+        self._epoch = 0
+        # A sweep replaces these two and never edits them, so a caller may keep an earlier pair.
         self.cells = np.zeros(len(self.census.used), CELL)
-        self.epoch = 0
+        self.cells["weight"][self._intercept] = logit(blank.overall_ctr)
+        l2 = FIRST_GUESS if settings.l2 == "auto" else settings.l2
+        self.strengths = np.full(len(blank.terms), l2)
 
     def sweep(self, everything: bool, learn: bool = True) -> tuple[Tally, Tally]:
         """One epoch. Gives the training and validation tallies of the weights that it began on."""
-        settings, used = self.settings, self.census.used
-        self._share_penalties(everything)
-        descent, pace = settings.descent if learn else None, self._pace()
-        seed, size = (self.seed % 2**64, self.epoch), len(self.blank.weights)
-        orders = Orders(
-            size, used, self.cells, descent, settings.batch_rows, pace, seed, everything
-        )
+        settings, used = self._settings, self.census.used
+        rows, pace = self.census.rows[int(everything)], self._pace()
+        descent, cells = settings.descent if learn else None, self._penalised(rows, pace)
+        size, seed = len(self._blank.weights), (self._seed, self._epoch)
+        orders = Orders(size, used, cells, descent, settings.batch_rows, pace, seed, everything)
         training, validation = np.zeros((2, 2, BINS), np.int64)
         total = np.zeros(len(used), PENDING if descent == "batch" else CELL)
         shards = np.zeros(len(used), np.float32)
-        for progress in self.run(run_pass, orders):
+        for progress in self._run(run_pass, orders):
             training += progress.training
             validation += progress.validation
             shards[progress.places] += 1
             for name in progress.changes.dtype.names:
                 total[name][progress.places] += progress.changes[name]
-        self.cells = self.cells.copy()
         if descent == "batch":
-            apply_gradients(self.cells, np.arange(len(used), dtype=np.int32), total, pace)
-        else:
+            apply_gradients(cells, np.arange(len(used), dtype=np.int32), total, pace)
+        elif descent:
+            scale = np.maximum(1 / np.maximum(shards, 1), self._room(cells, rows, pace))
             for name in ("weight", "squares"):
-                self.cells[name] += total[name] / np.maximum(shards, 1)
-        self.epoch += learn
+                cells[name] += scale * total[name]
+        if descent:
+            self.cells, self._epoch = cells, self._epoch + 1
+        # Batch descent leaves weights far short of their size for many epochs.
+        if settings.l2 == "auto" and descent not in (None, "batch"):
+            weights, curvatures = cells["weight"].astype(np.float64), rows * self._variance
+            self.strengths = refit_strengths(self.strengths, self.census.terms, weights, curvatures)
         return training, validation
 
     def _pace(self) -> Pace:
-        settings = self.settings
+        settings = self._settings
+        usual = _RATES[settings.descent, settings.schedule]
         if settings.schedule == "adaptive":
-            return Pace(settings.rate or 0.05, True)
-        return Pace((settings.rate or 0.005) / math.sqrt(1 + self.epoch), False)
+            return Pace(settings.rate or usual, True)
+        rate = settings.rate or usual * min(1, _USUAL_VARIANCE / self._variance)
+        # A batch step is free of noise, so its rate need fall only slowly.
+        epochs = self._epoch / (50 if settings.descent == "batch" else 1)
+        return Pace(rate / (1 + epochs), False)
 
-    def _share_penalties(self, everything: bool) -> None:
-        rows, l2 = np.maximum(self.census.rows[int(everything)], 1), self.settings.l2
-        self.cells["l1"] = self.settings.l1 / rows
-        self.cells["l2"] = (_L2 if l2 == "auto" else l2) / rows
-        self.cells["l1"][self.intercept] = self.cells["l2"][self.intercept] = 0
+    def _penalised(self, rows: Longs, pace: Pace) -> Records:
+        cells, l2 = self.cells.copy(), self.strengths[self.census.terms]
+        l2[self._intercept] = 0
+        cells["l1"], cells["l2"] = (each / np.maximum(rows, 1) for each in (self._settings.l1, l2))
+        cells["l1"][self._intercept] = 0
+        if self._settings.descent != "batch":
+            # A rare weight would otherwise forget all but its last few rows: this holds its rate
+            # under 2 / (l2 * epochs), at which it averages over all that it has seen.
+            least = (pace.rate * l2 * (1 + self._epoch) / 2) ** 2
+            cells["squares"] = np.maximum(cells["squares"], least)
+        return cells
 
-    def calibrate(self, everything: bool) -> None:
-        training, validation = self.sweep(everything, learn=False)
-        rows = training + validation if everything else training
-        self.cells["weight"][self.intercept] += calibrating_shift(rows)
+    def _room(self, cells: Records, rows: Longs, pace: Pace) -> Records:
+        """What part of the sum of the shards' changes a weight can take without overshooting.
 
-    def weights(self) -> Floats:
-        weights = np.zeros(len(self.blank.weights), np.float32)
+        Each shard moves a rare weight a little of the way, so those changes add up. Each moves a
+        common weight all the way, so those must be averaged.
+        """
+        rate = pace.rate / np.sqrt(1 + cells["squares"]) if pace.adaptive else pace.rate
+        return 1 / np.maximum(1, rate * rows * (_ALIKE_TERMS * self._variance + cells["l2"]))
+
+    def calibrate(self) -> None:
+        """Moves the intercept so that the mean prediction over all rows is their click rate."""
+        training, validation = self.sweep(everything=True, learn=False)
+        self.cells["weight"][self._intercept] += calibrating_shift(training + validation)
+
+    def linear(self) -> Linear:
+        weights = np.zeros(len(self._blank.weights), np.float32)
         weights[self.census.used] = self.cells["weight"]
-        return weights
+        return self._blank._replace(weights=weights)
 
 
 def _census(run: Runner, terms: Ints, size: int) -> Census:
@@ -103,12 +143,11 @@ def fit(
     advance: Callable[[float], None] = lambda epochs: None,
 ) -> Fit:
     """Descends until the validation loss stops falling, and then on the validation rows too."""
-    descent = _Descent(run, blank, settings, seed)
-    descent.calibrate(everything=False)
+    descent = Descent(run, blank, settings, seed)
     curve: list[dict[str, float | None]] = []
-    least, best_epoch, best, held_out = math.inf, 0, descent.cells, None
+    least, best_epoch, best, held_out = math.inf, 0, (descent.cells, descent.strengths), None
     for epoch in range(settings.epochs + 1):
-        cells = descent.cells
+        state = descent.cells, descent.strengths
         training, validation = descent.sweep(everything=False, learn=epoch < settings.epochs)
         shift = calibrating_shift(training)
         scores, train_loss = metrics(validation, shift), log_loss(training, shift)
@@ -116,13 +155,13 @@ def fit(
         advance(1)
         loss = scores["log_loss"] or train_loss
         if loss < least * (1 - _TOLERANCE):
-            least, best_epoch, best = loss, epoch, cells
+            least, best_epoch, best = loss, epoch, state
             held_out = scores if scores["rows"] else None
         elif epoch - best_epoch >= settings.patience:
             break
-    descent.cells = best
+    descent.cells, descent.strengths = best
     for _ in range(math.ceil(best_epoch / 2) if held_out else 0):
         descent.sweep(everything=True)
         advance(1)
-    descent.calibrate(everything=True)
-    return Fit(blank._replace(weights=descent.weights()), descent.census, curve, held_out)
+    descent.calibrate()
+    return Fit(descent.linear(), descent.census, curve, held_out)
