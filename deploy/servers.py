@@ -119,8 +119,6 @@ def _spark(server: Server, layout: Layout, folder: Path) -> Launch:
     conf = {
         "spark.deploy.defaultCores": 2,
         "spark.deploy.maxExecutorRetries": -1,
-        "spark.deploy.recoveryMode": "FILESYSTEM",
-        "spark.deploy.recoveryDirectory": "recovery",
         "spark.master.rest.enabled": "false",
         "spark.ui.killEnabled": "false",
         "spark.port.maxRetries": 0,
