@@ -50,11 +50,11 @@ def _write(
             at = _copy(words, bounds[field], bounds[field + 1], data, at)
             value = values[field, row]
             if value < 0:
-                word = firsts[field] - value - 1
+                word = int(firsts[field] - value - 1)
                 at = _copy(words, bounds[word], bounds[word + 1], data, at)
             else:
                 at = _digits(value, data, at)
-        at = _copy(words, bounds[fields], bounds[fields + 1], data, at)
+        at = _copy(words, int(bounds[fields]), int(bounds[fields + 1]), data, at)
         offsets[row + 1] = at
     return offsets, data
 

@@ -88,7 +88,13 @@ def _checked(
     checker = RowChecker(layout, settings)
 
     def check(job: Job, file: File) -> Checked:
-        return checker.check(job(), file.name)
+        try:
+            return checker.check(job(), file.name)
+        except (pa.ArrowInvalid, pa.ArrowNotImplementedError) as error:
+            raise UserError(
+                f"{file.name} has a column that is not text, numbers or times ({error}). "
+                "Export it as text."
+            ) from None
 
     jobs = (partial(check, job, f) for f in files for job in _jobs(f, layout, settings, advance))
     # The first chunk runs alone, because it settles how dates are read.

@@ -116,6 +116,8 @@ def _parse_parquet(
         column = batch[theirs]
         if pa.types.is_dictionary(column.type):
             column = column.dictionary_decode()
+        if column.type == pa.uuid():
+            column = pa.array([each and str(each) for each in column.to_pylist()], pa.string())
         if "string" in str(column.type) or "binary" in str(column.type):
             column = column.cast(pa.string())
             quoted.add(ours)

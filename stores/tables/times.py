@@ -3,6 +3,7 @@
 import datetime as dt
 import re
 import time
+from contextlib import suppress
 
 import numpy as np
 import pyarrow as pa
@@ -23,6 +24,7 @@ _PARTS = (
     r"(?i)^(?P<date>.*?)(?:(?:T|,? +(?:at )?|[_:])(?P<clock>\d\d?:\d\d(?::\d\d)?|\d{6})(?:[.,]\d+)?"
     r"[ \x{202f}]?(?P<half>[ap]\.?m\.?)? ?(?P<rest>.*))?$"
 )
+_ISO = re.compile(r"\d{4}-\d\d-\d\d[T ][\d:.]+(Z|[-+][\d:]+)?")
 _OFFSET = re.compile(r"(?:Z|UTC|GMT)?(?:([-+])(\d\d?):?(\d\d)?)?", re.IGNORECASE)
 _NUMERIC_DATE = re.compile(r"(\d\d?)([-/. ]) ?(\d\d?)\2 ?(\d\d|\d{4})")
 _YEAR_FIRST = re.compile(r"(\d{4})[-/.年](\d\d?)[-/.月](\d\d?)日?|(\d{4})(\d\d)(\d\d)")
@@ -58,6 +60,8 @@ class TimeReader:
         return Parsed(pa.array((sound + 5e-7).astype(np.int64)), faults)
 
     def _seconds(self, column: pa.Array, where: Where) -> Seconds:
+        if pa.types.is_string(column.type) and not self._format:
+            column = _typed_if_iso(column)
         if pa.types.is_date(column.type):
             column = column.cast(pa.timestamp("s"))
         if pa.types.is_timestamp(column.type):
@@ -151,6 +155,14 @@ class TimeReader:
         local = pa.array(np.where(sound, seconds, 0).astype(np.int64), pa.timestamp("s"))
         zoned = pc.assume_timezone(local, self._zone, ambiguous="earliest", nonexistent="latest")
         return np.where(sound, _floats(zoned.cast(pa.int64())), seconds)
+
+
+def _typed_if_iso(column: pa.Array) -> pa.Array:
+    """Arrow reads a column that is ISO 8601 throughout; any other stays text."""
+    if len(column) and (iso := _ISO.fullmatch(column[0].as_py() or "")):
+        with suppress(pa.ArrowInvalid):
+            return column.cast(pa.timestamp("us", "UTC" if iso[1] else None))
+    return column
 
 
 def _floats(column: pa.Array) -> Seconds:

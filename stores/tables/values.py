@@ -202,7 +202,7 @@ def _unclear(text: str, where: Where) -> UserError:
 
 
 def _amount(text: str, decimal: str) -> float | None:
-    bare = _CURRENCY.sub("", text.strip())
+    bare = _CURRENCY.sub("", unicodedata.normalize("NFKC", text).strip())
     if len(bare) > 40 or not _AMOUNTS[decimal].fullmatch(bare):
         return None
     return float(bare.replace("," if decimal == "." else ".", "").replace(",", "."))

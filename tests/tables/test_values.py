@@ -3,6 +3,7 @@
 import datetime as dt
 import io
 import json
+import uuid
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -59,6 +60,7 @@ def column(table, name):
 )
 def test_spellings_of_one_moment(read, text):
     assert column(read(log(text)), "time") == [NOON]
+    assert column(read(log(text, "2017-05-13 14:00 +02")), "time") == [NOON, NOON]
 
 
 @pytest.mark.parametrize(
@@ -135,6 +137,14 @@ def test_ids_come_back_as_given_and_have_the_keys_of_json_events(read, ids):
         assert labels(table, "ad").to_pylist() == ids
         assert column(table, "ad") == list(map(id_key, ids))
         assert labels(table, "brand").null_count == len(ids)
+
+
+def test_uuids_become_text_and_other_bytes_are_refused(read):
+    one = uuid.UUID(int=2**128 - 1)
+    table = read(parquet(ad=pa.array([one.bytes], pa.uuid())), "ads.parquet")
+    assert labels(table, "ad").to_pylist() == [str(one)]
+    with pytest.raises(UserError, match="Export it as text"):
+        read(parquet(ad=[one.bytes]), "ads.parquet")
 
 
 def test_ids_that_went_through_floating_point(read):
