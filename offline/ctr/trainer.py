@@ -35,6 +35,7 @@ class Fit(NamedTuple):
     census: Census
     curve: list[dict[str, float | None]]
     validation: dict[str, float | None] | None  # before the validation rows were trained on
+    epochs: int
 
 
 class Descent:
@@ -46,7 +47,7 @@ class Descent:
         index = weight_indices(blank, np.zeros((1, len(FIELDS)), np.int32))
         self._intercept = np.searchsorted(self.census.used, index[0, ~blank.terms.any(axis=1)][0])
         self._variance = blank.overall_ctr * (1 - blank.overall_ctr)  # of one label
-        self._epoch = 0
+        self.epoch = 0
         # A sweep replaces these two and never edits them, so a caller may keep an earlier pair.
         self.cells = np.zeros(len(self.census.used), CELL)
         self.cells["weight"][self._intercept] = logit(blank.overall_ctr)
@@ -58,7 +59,7 @@ class Descent:
         settings, used = self._settings, self.census.used
         rows, pace = self.census.rows[int(everything)], self._pace()
         descent, cells = settings.descent if learn else None, self._penalised(rows, pace)
-        size, seed = len(self._blank.weights), (self._seed, self._epoch)
+        size, seed = len(self._blank.weights), (self._seed, self.epoch)
         orders = Orders(size, used, cells, descent, settings.batch_rows, pace, seed, everything)
         training, validation = np.zeros((2, 2, BINS), np.int64)
         total = np.zeros(len(used), PENDING if descent == "batch" else CELL)
@@ -76,7 +77,7 @@ class Descent:
             for name in ("weight", "squares"):
                 cells[name] += scale * total[name]
         if descent:
-            self.cells, self._epoch = cells, self._epoch + 1
+            self.cells, self.epoch = cells, self.epoch + 1
         # Batch descent leaves weights far short of their size for many epochs.
         if settings.l2 == "auto" and descent not in (None, "batch"):
             weights, curvatures = cells["weight"].astype(np.float64), rows * self._variance
@@ -90,7 +91,7 @@ class Descent:
             return Pace(settings.rate or usual, True)
         rate = settings.rate or usual * min(1, _USUAL_VARIANCE / self._variance)
         # A batch step is free of noise, so its rate need fall only slowly.
-        epochs = self._epoch / (50 if settings.descent == "batch" else 1)
+        epochs = self.epoch / (50 if settings.descent == "batch" else 1)
         return Pace(rate / (1 + epochs), False)
 
     def _penalised(self, rows: Longs, pace: Pace) -> Records:
@@ -101,7 +102,7 @@ class Descent:
         if self._settings.descent != "batch":
             # A rare weight would otherwise forget all but its last few rows: this holds its rate
             # under 2 / (l2 * epochs), at which it averages over all that it has seen.
-            least = (pace.rate * l2 * (1 + self._epoch) / 2) ** 2
+            least = (pace.rate * l2 * (1 + self.epoch) / 2) ** 2
             cells["squares"] = np.maximum(cells["squares"], least)
         return cells
 
@@ -164,4 +165,4 @@ def fit(
         descent.sweep(everything=True)
         advance(1)
     descent.calibrate()
-    return Fit(descent.linear(), descent.census, curve, held_out)
+    return Fit(descent.linear(), descent.census, curve, held_out, descent.epoch)
