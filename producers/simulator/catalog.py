@@ -122,7 +122,7 @@ def _prices(dearness: Floats, rng: np.random.Generator) -> Floats:
     slope = np.where(
         dearness < middle, np.log(139 / 49) / (middle - low), np.log(352 / 139) / (high - middle)
     )
-    price = 139 * np.exp(slope * (dearness - middle))
+    price: Floats = 139 * np.exp(slope * (dearness - middle))
     price = np.where(price < 30, price.round(1), price.round()).clip(0.01)
     # Sellers type these in when they would rather not name a price.
     placeholders = rng.choice(len(price), (2, 1 + len(price) // 50_000), replace=False)

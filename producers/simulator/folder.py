@@ -91,4 +91,4 @@ def _turn(name: str) -> int:
 
 def _digest(path: Path) -> str:
     with path.open("rb") as file:
-        return hashlib.file_digest(file, xxh3_64).hexdigest()  # type: ignore[arg-type]
+        return hashlib.file_digest(file, xxh3_64).hexdigest()

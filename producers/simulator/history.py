@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from freshrank.producers.simulator.chance import Floats, Ints, cut_into_runs, pick
 from freshrank.producers.simulator.world import EVENTS_PER_SESSION, SLOT_SHARES, Events, World
@@ -78,9 +79,22 @@ def _impressions(
     user, time = page_user[page], page_time[page]
     slot = pick(SLOT_SHARES, rng.random(len(owner)))[page]
     ad = world.target(user, time, rng)
+    # No one sees an ad twice in a second: repeats are drawn again, and the last few are left out.
+    moment = (owner[page] * (END - START) + time - START) * (world.parameters.ads + 1)
+    repeats = _repeats(moment + ad)
+    ad[repeats] = world.target(user[repeats], time[repeats], rng)
+    shown = ~_repeats(moment + ad)
+    user, time, slot, ad = user[shown], time[shown], slot[shown], ad[shown]
+
     true_ctr = world.click_probability(user, ad, slot, time)
-    clicked = (rng.random(len(page)) < true_ctr).astype(np.int64)
+    clicked = (rng.random(len(ad)) < true_ctr).astype(np.int64)
     return Impressions(user, time, ad, slot, clicked, true_ctr)
+
+
+def _repeats(values: Ints) -> NDArray[np.bool_]:
+    repeated = np.ones(len(values), np.bool_)
+    repeated[np.unique(values, return_index=True)[1]] = False
+    return repeated
 
 
 def _break_clocks(times: Ints, rng: np.random.Generator, at_least: int) -> None:

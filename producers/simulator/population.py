@@ -92,7 +92,7 @@ class Population:
     def focus(self, users: Ints, times: Ints, mission: Ints) -> Ints:
         """The category that is on each user's mind this hour."""
         kind, which = self._spell(users, times, FOCUS_SECONDS, _FOCUS)
-        other = np.where(kind < 0.55, self.favourite(users, which), self.whim(users, which))
+        other = np.where(kind < 0.68, self.favourite(users, which), self.whim(users, which))
         return np.where(kind < 0.3, mission, other)
 
     def loyal_brand(self, users: Ints, categories: Ints) -> Ints:

@@ -78,7 +78,7 @@ class World:
         firsts = np.cumsum(sizes) - sizes
         noise = rng.random(lengths.sum(), np.float32)
         # A gap of 0 is a reload, which the log shows as a repeated row.
-        gaps = np.where(noise < 0.137, 0, 2 + 70 * noise * noise).astype(np.int64)
+        gaps = np.where(noise < 0.14, 0, 2 + 70 * noise * noise).astype(np.int64)
         gaps[firsts] += 5
         clock = np.cumsum(gaps)
         opening = (np.cumsum(lengths) - lengths)[lengths > 0]
@@ -88,7 +88,7 @@ class World:
         mission = people.mission(user, time[firsts])
         category = people.focus(user, time[firsts], mission)
         kind, which = rng.random((2, len(user)))
-        habit, stray = np.flatnonzero(kind < 0.17), np.flatnonzero(kind > 0.72)
+        habit, stray = np.flatnonzero(kind < 0.25), np.flatnonzero(kind > 0.87)
         category[habit] = people.favourite(user[habit], which[habit])
         category[stray] = people.whim(user[stray], which[stray])
 
@@ -98,7 +98,7 @@ class World:
         brand[loyal] = people.loyal_brand(user[loyal], category[loyal])
 
         # People act on what they came to buy, and only look at most of the rest.
-        reluctance = np.repeat(np.where(category == mission, 0.5, 1.4), sizes)
+        reluctance = np.repeat(np.where(category == mission, 0.5, 1.42), sizes)
         acts = np.flatnonzero(rng.random(len(time)) * reluctance < _ACTION_SHARES.sum())
         behavior = np.zeros(len(time), np.int64)
         behavior[acts] = 1 + pick(_ACTION_SHARES, rng.random(len(acts)))
@@ -160,16 +160,16 @@ class World:
         # Too cheap puts people off as too dear does, and more so when they mean to buy.
         price_fit = np.exp(-0.5 * (catalog.premium[ad] - 0.8 * people.budget[user]) ** 2) - 0.6
         return np.asarray(
-            0.95 * interest
+            1.1 * interest
             + loyal * (0.25 + 0.3 * interest)
             + 0.15 * in_style
             + price_fit * (0.3 + 0.5 * interest)
             + 0.07 * people.affinity[people.personas[user, 0], category].clip(-3, 2)
-            + 0.14 * people.group_lean[people.group[user], category]
-            + 0.26 * catalog.quality[ad]
-            - 0.08 * catalog.dearness[ad]
-            + 0.28 * people.propensity[user]
-            + 0.14 * people.activity[user]
+            + 0.16 * people.group_lean[people.group[user], category]
+            + 0.3 * catalog.quality[ad]
+            - 0.085 * catalog.dearness[ad]
+            + 0.32 * people.propensity[user]
+            + 0.13 * people.activity[user]
             + 0.1 * slot
         )
 
@@ -201,4 +201,4 @@ def _columns(*arguments: ArrayLike) -> list[Ints]:
 
 
 def _sigmoid(log_odds: Floats) -> Floats:
-    return 1 / (1 + np.exp(-log_odds))
+    return np.asarray(1 / (1 + np.exp(-log_odds)))
