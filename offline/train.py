@@ -3,7 +3,8 @@
 import math
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager, nullcontext
 from statistics import fmean
 from typing import Any, NamedTuple
 
@@ -21,7 +22,7 @@ from freshrank.offline.catalog import (
 )
 from freshrank.offline.ctr import learn_clicks, validate
 from freshrank.offline.evaluation import training_page
-from freshrank.offline.recall import learn_recall
+from freshrank.offline.recall.learning import compile_kernels, learn_recall
 from freshrank.offline.survey import survey
 from freshrank.schemas.settings import Settings
 from freshrank.schemas.tables import PROFILES
@@ -109,7 +110,11 @@ def _validate_live(
 def train(directory: str, settings: Settings) -> tuple[Published, dict[str, Any]]:
     """Reads a data folder, builds a model and publishes it. Also gives the report."""
     dataset, store = ingest(directory, settings), ModelStore(settings)
-    with spark_session(settings, "train") as spark:
+    with ThreadPoolExecutor(1) as meanwhile, ExitStack() as running:
+        if dataset.behaviors:
+            meanwhile.submit(compile_kernels, settings)
+        with progress("Starting Spark"):
+            spark = running.enter_context(spark_session(settings, "train"))
         model, report, _ = built = build_model(spark, dataset, settings)
         report["live_validation"] = _validate_live(spark, dataset, store, settings, built)
     page = training_page(report)

@@ -53,7 +53,7 @@ def reference_lists(scores: csr_matrix, holders: Floats) -> Longs:
 def textbook_lists(
     spark: SparkSession, blocks: "RDD[Block]", numbers: Longs, settings: Settings
 ) -> Longs:
-    """Spark ML's explicit ALS with its defaults, for the users of those `numbered_frame` numbers."""
+    """Spark ML's explicit ALS with its defaults, for the users that have those `user_numbers`."""
     estimator = ALS().setNumBlocks(max(2, blocks.getNumPartitions()))
     with fit_on_spark(spark, estimator, numbered_frame(spark, blocks), settings) as model:
         rows, items = collect_factors(model.itemFactors, model.rank)

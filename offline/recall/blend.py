@@ -16,7 +16,8 @@ Doubles = NDArray[np.float64]
 
 # The prior counts as much as a few dozen users do, so it decides only where data is thin.
 _PRIOR_STRENGTH = 10.0
-_SOURCE_PRIOR = (1.0, 0.5)  # a source's weight for a new key, and for an own one
+_SOURCE_PRIOR = (2.0, 1.0)  # the sources share these weights: for a new key, and for an own one
+_CROWD_PRIOR = 0.5  # for popularity and for trend
 # A period in which the past happened to say little must not make the model deaf to events.
 _LEAST = {"fast": 0.1, "slow": 0.05}
 _NEWTON_STEPS = 25
@@ -30,7 +31,9 @@ class Examples(NamedTuple):
 
 
 def prior_weights(sources: int) -> Doubles:
-    return np.concatenate([plain_taste(0).weights, _SOURCE_PRIOR * sources]).astype(np.float64)
+    weights = plain_taste(0).weights.astype(np.float64)
+    weights[[SIGNALS.index("popularity"), SIGNALS.index("trend")]] = _CROWD_PRIOR
+    return np.concatenate([weights, np.tile(_SOURCE_PRIOR, sources) / max(sources, 1)])
 
 
 def sensible_weights(sources: int) -> tuple[Doubles, Doubles]:

@@ -31,6 +31,7 @@ from freshrank.stores.tables import Table
 EVENT = np.dtype(
     [("user", "<i8"), ("category", "<i8"), ("brand", "<i8"), ("time", "<u4"), ("behavior", "<u4")]
 )
+_COLUMNS = list(EVENT.names or ())
 # One entry of a state. `user` is a place in `Histories.users`, and `score` the reference score.
 HOLDING = np.dtype([("key", "<i8"), ("user", "<i4"), ("time", "<u4"), ("score", "<f4")])
 
@@ -57,17 +58,17 @@ def arrange(events: Records) -> Histories:
     return Histories(index.keys.copy(), starts, events.take(by_time[order]))
 
 
-def _encode(rows: pa.Table, limit: int) -> Records:
+def encode_events(rows: pa.Table, limit: int) -> Records:
+    """The BEHAVIORS rows before `limit`, as EVENT records."""
     events = np.empty(len(rows), EVENT)
-    for name in rows.column_names:
+    for name in _COLUMNS:
         events[name] = rows[name].to_numpy()
     return events.compress(events["time"] < limit)
 
 
 def read_histories(spark: SparkSession, log: Table, limit: int) -> "RDD[Histories]":
     """The events before `limit`. Each user lies wholly in one partition."""
-    columns = list(EVENT.names or ())
-    return by_user(spark, log, columns, partial(_encode, limit=limit), EVENT).map(arrange)
+    return by_user(spark, log, _COLUMNS, partial(encode_events, limit=limit), EVENT).map(arrange)
 
 
 @inner_kernel

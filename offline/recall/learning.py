@@ -8,12 +8,15 @@ from threadpoolctl import threadpool_limits
 
 from freshrank.core.arrays import HOUR, Floats, Ints, Longs
 from freshrank.core.catalog import Catalog
+from freshrank.core.lookup import build_index
 from freshrank.core.rules import rules_from
 from freshrank.core.taste import Taste, plain_taste
 from freshrank.offline.catalog import AXES
+from freshrank.offline.recall.histories import EVENT, arrange, fold_histories
 from freshrank.offline.recall.periods import plan_periods
 from freshrank.offline.recall.snapshots import take_snapshots
 from freshrank.offline.recall.tuning import tune
+from freshrank.offline.recall.weighing import weigh_all
 from freshrank.offline.survey import Survey
 from freshrank.schemas.settings import Settings
 from freshrank.stores.tables import Table
@@ -27,6 +30,13 @@ class Recall(NamedTuple):
     holders: list[Floats]  # by axis and row: how many users are interested
     fans: list[tuple[Longs, Ints]]  # by axis: a user and a row for each interest of a sample
     report: dict[str, Any]  # by the name of each axis that the log has
+
+
+def compile_kernels(settings: Settings) -> None:
+    """Runs the kernels on no users, so that Spark's local workers find them compiled."""
+    rules, nobody = rules_from(settings), np.zeros(0, np.int64)
+    folded = fold_histories(arrange(np.zeros(0, EVENT)), [0], np.zeros(0, bool), rules)
+    weigh_all(folded[0].states, nobody, 0, build_index(nobody), plain_taste(0), rules)
 
 
 def learn_recall(

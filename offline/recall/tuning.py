@@ -8,6 +8,7 @@ from freshrank.core.arrays import HOUR, Floats, Longs
 from freshrank.core.lookup import Index
 from freshrank.core.rules import rules_from
 from freshrank.core.taste import SIGNALS, Taste, plain_taste
+from freshrank.offline.recall.baselines import reference_lists
 from freshrank.offline.recall.blend import Examples, fit_blend, prior_weights
 from freshrank.offline.recall.snapshots import Snapshot
 from freshrank.offline.recall.sources import SOURCES
@@ -65,7 +66,7 @@ class Trial:
         self._states, self._axis, self._index = snapshot.states, axis, index
         self._rules = rules_from(settings)
         self.users = snapshot.returning
-        self._touched = snapshot.touched[self.users]
+        self._held, self._touched = snapshot.held[self.users], snapshot.touched[self.users]
         self._wanted: Longs = self._touched.getnnz(axis=1)
         self._taste = untuned_taste(snapshot, settings)[0]
 
@@ -80,11 +81,14 @@ class Trial:
         weights = np.where(touched, self._wanted.mean() / self._wanted[weighed.users], 1)
         return Examples(weighed.signals, touched, weights.astype(np.float32))
 
-    def total_recall(self, tuned: Taste, reference: bool) -> float:
-        """The sum of the users' recall@10."""
+    def total_recalls(self, tuned: Taste) -> Floats:
+        """The sums of the users' recall@10: as they would be served, and by the reference score."""
         taste = self._taste._replace(weights=tuned.weights, half_life=tuned.half_life)
-        hits = hits_in(self._weigh(taste, reference).lists(taste), self._touched)
-        return float((hits.sum(axis=1) / self._wanted).sum())
+        ours = self._weigh(taste, self._rules.reference).lists(taste)
+        lists = (ours, reference_lists(self._held, taste.popularity))
+        return np.array(
+            [hits_in(top, self._touched).sum(axis=1) @ (1 / self._wanted) for top in lists]
+        )
 
 
 def tune(
@@ -105,8 +109,8 @@ def tune(
         half_life = min(fits, key=lambda each: fits[each][1])
         weights = fits[half_life][0]
         taste = taste._replace(weights=weights.astype(np.float32), half_life=float(half_life))
-        for name, reference in (("recall", rules_from(settings).reference), ("reference", True)):
-            report[name] = sum(trial.total_recall(taste, reference) for trial in trials) / users
+        totals = np.sum([trial.total_recalls(taste) for trial in trials], axis=0)
+        report["recall"], report["reference"] = (totals / users).tolist()
         report["half_lives"] = [
             {"hours": each / HOUR, "loss": loss / users} for each, (_, loss) in fits.items()
         ]

@@ -1,5 +1,6 @@
 """Alternating least squares, on the `implicit` library or on Spark ML."""
 
+import math
 import secrets
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -11,13 +12,14 @@ from pyspark.sql import DataFrame, SparkSession, functions
 from scipy.sparse import csr_matrix
 
 from freshrank.core.arrays import Floats, Longs
+from freshrank.core.state import MAX_INTERESTS
 from freshrank.offline.recall.scores import Scores, numbered_frame
 from freshrank.offline.recall.sources.learnt import Embedding, folded_in
 from freshrank.schemas.settings import Settings
 from freshrank.schemas.settings.training import AlsSettings
 from freshrank.stores.files import absolute, locate
 
-# Up to here one machine beats a modest cluster, in about 3 GB.
+# Their matrix and its copies take a few GB of the driver's memory.
 _MOST_LOCAL_PAIRS = 50_000_000
 _PAIRS_PER_BLOCK = 2_000_000
 _CHECKPOINT_INTERVAL = 5
@@ -32,15 +34,10 @@ def engine(pairs: int, als: AlsSettings) -> str:
 
 def learn(scores: Scores, settings: Settings) -> Embedding:
     als = settings.recall.als
-    if not scores.pairs:
-        factors = np.zeros((len(scores.holders), als.rank), np.float32)
-    elif engine(scores.pairs, als) == "local":
-        factors = np.zeros((len(scores.holders), als.rank), np.float32)
-        held, matrix = scores.holders > 0, scores.matrix()
-        matrix = matrix[np.diff(matrix.indptr) > 0][:, held]
-        factors[held] = fit_locally(matrix, als, settings.train.seed).item_factors
-    else:
-        factors = _spark_factors(scores, settings)
+    fit = _local_factors if engine(scores.pairs, als) == "local" else _spark_factors
+    rows, learnt = fit(scores, settings)
+    factors = np.zeros((len(scores.holders), als.rank), np.float32)
+    factors[rows] = learnt
     return folded_in(factors, als.regularization)
 
 
@@ -54,24 +51,34 @@ def fit_locally(matrix: csr_matrix, als: AlsSettings, seed: int) -> AlternatingL
     return model
 
 
-def _spark_factors(scores: Scores, settings: Settings) -> Floats:
-    als, spark = settings.recall.als, scores.spark
-    frame = numbered_frame(spark, scores.blocks)
+def spark_problem(
+    frame: DataFrame, als: AlsSettings, pairs: int, per_key: float
+) -> tuple[ALS, DataFrame]:
+    """An estimator and its ratings, as near to the local engine's problem as Spark ML allows."""
     estimator = ALS(rank=als.rank, maxIter=als.iterations, regParam=_EXPLICIT_REGULARIZATION)
-    if als.feedback == "implicit":
-        # Spark ML multiplies its penalty by a row's number of scores, and adds 1 to a confidence.
-        per_key = scores.pairs / np.count_nonzero(scores.holders)
-        estimator.setImplicitPrefs(True).setAlpha(1).setRegParam(
-            als.regularization / (per_key + 40)
-        )
-        confidence = als.confidence * (1 + functions.log1p("score")) - 1
-        frame = frame.withColumn("score", functions.greatest(confidence, functions.lit(1e-3)))
-    estimator.setNumBlocks(max(4, scores.pairs // _PAIRS_PER_BLOCK))
-    with fit_on_spark(spark, estimator, frame, settings) as model:
-        rows, learnt = collect_factors(model.itemFactors, als.rank)
-    factors = np.zeros((len(scores.holders), als.rank), np.float32)
-    factors[rows] = learnt
-    return factors
+    estimator.setNumBlocks(max(2, pairs // _PAIRS_PER_BLOCK))
+    if als.feedback == "explicit":
+        return estimator, frame
+    # Spark ML multiplies the penalty by each user's or key's number of scores.
+    penalty = als.regularization / math.sqrt(MAX_INTERESTS * per_key)
+    # It also adds 1 to a confidence, and takes a rating of 0 for a dislike.
+    confidence = als.confidence * (1 + functions.log1p("score"))
+    ratings = frame.withColumn("score", functions.greatest(confidence - 1, functions.lit(1e-3)))
+    return estimator.setImplicitPrefs(True).setRegParam(penalty), ratings
+
+
+def _spark_factors(scores: Scores, settings: Settings) -> tuple[Longs, Floats]:
+    als, frame = settings.recall.als, numbered_frame(scores.spark, scores.blocks)
+    per_key = scores.pairs / np.count_nonzero(scores.holders)
+    problem = spark_problem(frame, als, scores.pairs, per_key)
+    with fit_on_spark(scores.spark, *problem, settings) as model:
+        return collect_factors(model.itemFactors, als.rank)
+
+
+def _local_factors(scores: Scores, settings: Settings) -> tuple[Longs, Floats]:
+    rows, matrix = np.flatnonzero(scores.holders), scores.matrix()
+    matrix = matrix[matrix.getnnz(axis=1) > 0][:, rows]
+    return rows, fit_locally(matrix, settings.recall.als, settings.train.seed).item_factors
 
 
 @contextmanager
