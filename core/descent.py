@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from freshrank.core.arrays import Floats, Ints, Records, as_single, sigmoid
+from freshrank.core.arrays import Floats, Ints, Longs, Records, as_single, sigmoid
 from freshrank.core.jit import inner_kernel, lean_kernel
 
 # `squares` sums past squared gradients. `l1` and `l2` are one row's share of the penalties.
@@ -25,13 +25,13 @@ class Pace(NamedTuple):
 
 @inner_kernel
 def _step(cell: Records, gradient: float, rows: float, pace: Pace) -> None:
-    one, zero = as_single(1), as_single(0)
     cell["squares"] += gradient * gradient
-    rate = as_single(pace.rate) / (math.sqrt(one + cell["squares"]) if pace.adaptive else rows)
-    # The penalties act as a proximal step, which no strength can make unstable.
-    moved, spent = cell["weight"] - rate * gradient, rate * rows
-    kept = max(abs(moved) - spent * cell["l1"], zero)
-    cell["weight"] = math.copysign(kept, moved) / (one + spent * cell["l2"])
+    rate = as_single(pace.rate)
+    inertia = math.sqrt(as_single(1) + cell["squares"]) if pace.adaptive else rows
+    # A step of rate / inertia, and then the penalties' proximal step, which cannot overshoot.
+    moved, spent = cell["weight"] * inertia - rate * gradient, rate * rows
+    kept = max(abs(moved) - spent * cell["l1"], as_single(0))
+    cell["weight"] = math.copysign(kept, moved) / (inertia + spent * cell["l2"])
 
 
 @inner_kernel
@@ -46,9 +46,10 @@ def _error(cells: Records, indices: Ints, clicked: bool) -> float:
 def step_each(cells: Records, indices: Ints, clicked: Records, pace: Pace) -> None:
     """Stochastic descent: a step for each row, in the order given."""
     for row in range(len(indices)):
-        error = _error(cells, indices[row], clicked[row])
-        for i in range(indices.shape[1]):
-            _step(cells[np.uint32(indices[row, i])], error, as_single(1), pace)
+        own = indices[row]
+        error = _error(cells, own, clicked[row])
+        for i in range(len(own)):
+            _step(cells[np.uint32(own[i])], error, as_single(1), pace)
 
 
 @lean_kernel
@@ -80,6 +81,22 @@ def step_batches(
         add_gradients(cells, batch, clicked[start : start + size], pending)
         for row in range(len(batch)):
             apply_gradients(cells, batch[row], pending, pace)
+
+
+@lean_kernel
+def renumber(indices: Ints, numbers: Ints, firsts: Longs, uses: Ints, start: int, end: int) -> None:
+    """Numbers a flat stretch of indices in order of first use, so that their cells lie together.
+
+    `numbers` is by old index, and 0 until it has one. `firsts` and `uses` are by number: where it
+    first stands, and how often. Number 0 is not given out, and `firsts[0]` counts those that are.
+    """
+    for at in range(start, end):
+        index = np.uint32(indices[at])
+        if not numbers[index]:
+            firsts[0] += 1
+            numbers[index], firsts[firsts[0]] = firsts[0], at
+        uses[np.uint32(numbers[index])] += 1
+        indices[at] = numbers[index] - 1
 
 
 @lean_kernel

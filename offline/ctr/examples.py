@@ -12,7 +12,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 import pyarrow.parquet as pq
 from pyspark.sql import DataFrame, SparkSession
 
@@ -39,7 +38,7 @@ from freshrank.stores.files import absolute, locate, storage_errors
 from freshrank.stores.home import home_folder
 from freshrank.stores.tables import Dataset
 
-EARLIEST, FOREVER = -(2**63), 2**63 - 1
+FOREVER = 2**63 - 1
 FIELD_COLUMNS = [f"f_{name}" for name in FIELDS]
 _KEPT = ("user", "user_text", "time", "ad", "ad_text", "clicked", "true_ctr")
 # `row` is the impression's place in its table.
@@ -50,7 +49,6 @@ EXAMPLES = pa.schema(
         *((name, pa.int32()) for name in FIELD_COLUMNS),
     ]
 )
-_LAST_SECOND = 2**32 - 1  # that a state can hold
 _EVENTS_PER_IMPRESSION = 4  # in memory
 _BLOCK_ROWS = 2048  # that stay in cache while rows and columns swap
 
@@ -95,8 +93,7 @@ def replayed(
         return to_blocks(rows, "user", buckets, "impressions", bucket)
 
     def timely(rows: pa.Table, _: int) -> pa.Table:
-        time = rows["time"]
-        rows = rows.filter(pc.and_(pc.greater(time, 0), pc.less(time, min(end, _LAST_SECOND))))
+        rows = before(rows, end)
         return rows.set_column(1, "time", rows["time"].cast(pa.uint32()))
 
     def replay(bucket: int, kinds: dict[str, pa.Table]) -> Batches:
@@ -121,18 +118,14 @@ def _replay(
     shown = shown.sort_by([(name, "ascending") for name in ("user", "time", "row")])
     users, firsts = np.unique(shown["user"].to_numpy(), return_index=True)
     times, rows = shown["time"].to_numpy(), np.empty(len(shown), IMPRESSION)
-    for name in ("ad", "slot", "clicked", "ad_shown", "ad_clicked"):
+    for name in ("ad", "slot", "time", "clicked", "ad_shown", "ad_clicked"):
         rows[name] = shown[name].to_numpy()
-    rows["time"] = times.clip(0, _LAST_SECOND)
     overall = world.overall_ctr
     rows["overall_ctr"] = overall.rate_before(times) if isinstance(overall, Timeline) else overall
-    since = min(max(start, 0), _LAST_SECOND)
     logs = _event_log(events, users), Log(rows, np.append(firsts, len(rows)))
     profiles = profile_codes(world.profiles, users)
-    fields = fields_as_of(*logs, profiles, since, world.catalog, world.rules)
-    wanted = times >= start
-    fields = fields[wanted[rows["time"] >= since]]
-    columns = shown.select(["row", *_KEPT]).filter(wanted).columns
+    fields = fields_as_of(*logs, profiles, start, world.catalog, world.rules)
+    columns = shown.select(["row", *_KEPT]).filter(times >= start).columns
     return pa.table([*columns, *_transposed(fields)], schema=EXAMPLES), fields
 
 
@@ -180,7 +173,7 @@ def write_examples(
         yield pa.record_batch({"bucket": [bucket], "file": [file], "rows": [len(rows)]})
 
     schema = "bucket long, file string, rows long"
-    written = replayed(spark, dataset, world, (EARLIEST, until), write, schema).collect()
+    written = replayed(spark, dataset, world, (0, until), write, schema).collect()
     return Examples({row.bucket: row.file for row in written}, sum(row.rows for row in written))
 
 

@@ -11,7 +11,8 @@ import numpy as np
 import pyarrow as pa
 from pyspark.sql import SparkSession
 
-from freshrank.core.arrays import Ints, Records
+from freshrank.core.arrays import Ints, Longs, Records
+from freshrank.core.descent import renumber
 from freshrank.core.features import FIELDS
 from freshrank.core.linear import Linear, weight_indices
 from freshrank.core.profiles import Profiles, profile_codes
@@ -26,12 +27,19 @@ _PROFILE_COLUMNS = [FIELDS.index(name) for name in PROFILE_FIELDS]
 Answer = TypeVar("Answer")
 
 
-class Shard(NamedTuple):
-    """Rows in an order that depends on nothing else, those for validation last."""
+class Census(NamedTuple):
+    """The weights that some rows use."""
 
+    used: Ints  # their places in the model's table
+    rows: Longs  # how many use each: before the validation period, then in all
+    terms: Ints  # a term that uses each; hashing lets terms share a weight
+    values: Ints  # the values of that term's fields
+
+
+class Shard(NamedTuple):
     number: int
-    fields: Ints
-    indices: Ints
+    census: Census
+    indices: Ints  # by row and term, a place in the census
     clicked: Records
     training: int  # how many rows come before the validation period
 
@@ -50,7 +58,23 @@ class Reading(NamedTuple):
     profiles: Profiles | None = None  # to use in place of those that the examples were made with
 
 
+def new_shard(number: int, blank: Linear, fields: Ints, clicked: Records, training: int) -> Shard:
+    indices, size, width = weight_indices(blank, fields), len(blank.weights), len(blank.terms)
+    numbers, firsts = np.zeros(size, np.int32), np.zeros(size + 1, np.int64)
+    uses = np.zeros((2, size + 1), np.int32)
+    renumber(indices.ravel(), numbers, firsts, uses[0], 0, training * width)
+    renumber(indices.ravel(), numbers, firsts, uses[1], training * width, indices.size)
+    given, taken = slice(1, 1 + firsts[0]), np.flatnonzero(numbers)
+    used = np.empty(len(taken), np.int32)
+    used[numbers[taken] - 1] = taken
+    row, term = np.divmod(firsts[given], width)
+    values = fields[row[:, None], blank.terms[term]]
+    census = Census(used, uses[:, given].cumsum(axis=0), term.astype(np.int32), values)
+    return Shard(number, census, indices, clicked, training)
+
+
 def load_shard(number: int, files: list[str], reading: Reading) -> Shard:
+    """The rows take an order that does not depend on how they were split into files."""
     columns = ["user", "time", "clicked", *FIELD_COLUMNS]
     rows = pa.concat_tables(read_parquet(file, columns) for file in files)
     users, late = rows["user"].to_numpy(), rows["time"].to_numpy() >= reading.validation_start
@@ -60,7 +84,7 @@ def load_shard(number: int, files: list[str], reading: Reading) -> Shard:
         fields[:, _PROFILE_COLUMNS] = profile_codes(reading.profiles, users[order])
     blank = Linear(reading.terms, np.empty(0, np.int64), np.empty(reading.size, np.float32), 0.0)
     clicked = rows["clicked"].to_numpy()[order]
-    return Shard(number, fields, weight_indices(blank, fields), clicked, int((~late).sum()))
+    return new_shard(number, blank, fields, clicked, int((~late).sum()))
 
 
 def in_memory(shards: list[Shard]) -> Runner:

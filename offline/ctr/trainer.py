@@ -7,26 +7,21 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import logit
 
-from freshrank.core.arrays import Ints, Longs, Records
+from freshrank.core.arrays import Longs, Records
 from freshrank.core.descent import CELL, PENDING, Pace, apply_gradients
 from freshrank.core.features import FIELDS
 from freshrank.core.linear import Linear, weight_indices
-from freshrank.offline.ctr.passes import Census, Orders, run_pass, take_census
+from freshrank.offline.ctr.passes import Orders, census_of, run_pass
 from freshrank.offline.ctr.penalty import FIRST_GUESS, refit_strengths
-from freshrank.offline.ctr.shards import Runner
+from freshrank.offline.ctr.shards import Census, Runner
 from freshrank.offline.ctr.tally import BINS, Tally, calibrating_shift, log_loss, metrics
 from freshrank.schemas.settings.ctr import CtrSettings
 
 _TOLERANCE = 1e-4  # a smaller relative fall in the loss is no improvement
-_RATES = {
-    ("stochastic", "adaptive"): 0.05,
-    ("stochastic", "decaying"): 0.003,
-    ("mini-batch", "adaptive"): 0.05,
-    ("mini-batch", "decaying"): 0.05,
-    ("batch", "adaptive"): 0.02,
-    ("batch", "decaying"): 0.4,
-}
-_USUAL_VARIANCE = 0.05  # where clicks are commoner the loss curves more, and steps must be shorter
+_ADAPTIVE_RATES = {"stochastic": 0.05, "mini-batch": 0.05, "batch": 0.02}
+# The first rate, in units of the longest safe step, and the epochs that it takes to halve.
+_DECAYING_RATES = {"stochastic": (0.01, 4), "mini-batch": (0.1, 1), "batch": (0.9, 50)}
+_LEAST_VARIANCE = 0.05  # the loss is flat where clicks are rare, but one click is still a jolt
 _ALIKE_TERMS = 6  # how many terms may be learning the same thing from the same rows
 
 
@@ -43,7 +38,7 @@ class Descent:
 
     def __init__(self, run: Runner, blank: Linear, settings: CtrSettings, seed: int) -> None:
         self._run, self._blank, self._settings, self._seed = run, blank, settings, seed % 2**64
-        self.census = _census(run, blank.terms, len(blank.weights))
+        self.census = _census(run, len(blank.weights))
         index = weight_indices(blank, np.zeros((1, len(FIELDS)), np.int32))
         self._intercept = np.searchsorted(self.census.used, index[0, ~blank.terms.any(axis=1)][0])
         self._variance = blank.overall_ctr * (1 - blank.overall_ctr)  # of one label
@@ -59,8 +54,8 @@ class Descent:
         settings, used = self._settings, self.census.used
         rows, pace = self.census.rows[int(everything)], self._pace()
         descent, cells = settings.descent if learn else None, self._penalised(rows, pace)
-        size, seed = len(self._blank.weights), (self._seed, self.epoch)
-        orders = Orders(size, used, cells, descent, settings.batch_rows, pace, seed, everything)
+        seed = (self._seed, self.epoch)
+        orders = Orders(used, cells, descent, settings.batch_rows, pace, seed, everything)
         training, validation = np.zeros((2, 2, BINS), np.int64)
         total = np.zeros(len(used), PENDING if descent == "batch" else CELL)
         shards = np.zeros(len(used), np.float32)
@@ -86,13 +81,11 @@ class Descent:
 
     def _pace(self) -> Pace:
         settings = self._settings
-        usual = _RATES[settings.descent, settings.schedule]
         if settings.schedule == "adaptive":
-            return Pace(settings.rate or usual, True)
-        rate = settings.rate or usual * min(1, _USUAL_VARIANCE / self._variance)
-        # A batch step is free of noise, so its rate need fall only slowly.
-        epochs = self.epoch / (50 if settings.descent == "batch" else 1)
-        return Pace(rate / (1 + epochs), False)
+            return Pace(settings.rate or _ADAPTIVE_RATES[settings.descent], True)
+        share, halving = _DECAYING_RATES[settings.descent]
+        safe = 1 / (len(self._blank.terms) * max(self._variance, _LEAST_VARIANCE))
+        return Pace((settings.rate or share * safe) / (1 + self.epoch / halving), False)
 
     def _penalised(self, rows: Longs, pace: Pace) -> Records:
         cells, l2 = self.cells.copy(), self.strengths[self.census.terms]
@@ -126,13 +119,13 @@ class Descent:
         return self._blank._replace(weights=weights)
 
 
-def _census(run: Runner, terms: Ints, size: int) -> Census:
+def _census(run: Runner, size: int) -> Census:
     rows, owners = np.zeros((2, size), np.int64), np.zeros(size, np.int32)
     values = np.zeros((size, 3), np.int32)
-    for part in run(take_census, (terms, size)):
+    for part in run(census_of, None):
         rows[:, part.used] += part.rows
         owners[part.used], values[part.used] = part.terms, part.values
-    used = np.flatnonzero(rows[1]).astype(np.int32)
+    used = np.flatnonzero(rows[1] > 0).astype(np.int32)
     return Census(used, rows[:, used], owners[used], values[used])
 
 
@@ -155,7 +148,7 @@ def fit(
         curve.append({"epoch": epoch, "train": train_loss, "validation": scores["log_loss"]})
         advance(1)
         loss = scores["log_loss"] or train_loss
-        if loss < least * (1 - _TOLERANCE):
+        if epoch and loss < least * (1 - _TOLERANCE):
             least, best_epoch, best = loss, epoch, state
             held_out = scores if scores["rows"] else None
         elif epoch - best_epoch >= settings.patience:
