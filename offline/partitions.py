@@ -24,7 +24,8 @@ _ROWS_PER_BUCKET = 2_000_000
 def user_hashes(users: Longs) -> NDArray[np.uint64]:
     """Spreads user keys evenly over 64 bits, and never gives two users the same hash."""
     bits = (users.astype(np.uint64) + np.uint64(1)) * np.uint64(0x9E3779B97F4A7C15)
-    return (bits ^ (bits >> np.uint64(32))) * np.uint64(0xD6E8FEB86659FD93)
+    bits ^= bits >> np.uint64(32)
+    return np.asarray(bits * np.uint64(0xD6E8FEB86659FD93), np.uint64)
 
 
 def _read(uri: str, columns: list[str]) -> pa.Table:

@@ -50,7 +50,7 @@ def _survey_part(rows: pa.Table, until: int | None) -> Survey:
     if until is not None:
         rows = rows.filter(pc.less(rows["time"], until))
     rows = rows.append_column("events", pa.array(np.ones(len(rows), np.int64)))
-    keys = {}
+    keys: dict[str, pa.Table] = {}
     for name in _ID_COLUMNS:
         if name in rows.column_names:
             with_ad = ["category", "brand"] if name == "ad" and keys else []

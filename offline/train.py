@@ -57,11 +57,11 @@ def build_model(
     seconds: dict[str, float] = {}
     report: dict[str, Any] = {"until": until, "simulated": dataset.simulated, "seconds": seconds}
     with _step("Building the catalog", "catalog", seconds):
-        behavior = dataset.behaviors and survey(spark, dataset.behaviors, until)
+        behavior = survey(spark, dataset.behaviors, until) if dataset.behaviors else None
         if dataset.ads:
             ads = dataset.ads.read()
         else:
-            shown = dataset.impressions and survey(spark, dataset.impressions, until)
+            shown = survey(spark, dataset.impressions, until) if dataset.impressions else None
             ads = ads_from_logs([log for log in (behavior, shown) if log])
         catalog, ad_labels, axis_labels = labelled_catalog(dataset, ads, behavior)
         people = dataset.profiles.read() if dataset.profiles else PROFILES.empty_table()

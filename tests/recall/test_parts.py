@@ -1,0 +1,108 @@
+"""Periods, the blend, the fold-in and the metrics, against known answers."""
+
+import numpy as np
+import pytest
+from scipy.sparse import csr_matrix
+from scipy.special import expit
+
+from freshrank.core.arrays import DAY, HOUR
+from freshrank.core.taste import SIGNALS
+from freshrank.offline.recall.blend import Examples, fit_blend, prior_weights, sensible_weights
+from freshrank.offline.recall.evaluation import list_metrics
+from freshrank.offline.recall.periods import plan_periods
+from freshrank.offline.recall.sources.als import engine
+from freshrank.offline.recall.sources.learnt import LINKS, folded_in
+from freshrank.offline.survey import Survey
+from freshrank.schemas.settings.training import AlsSettings
+from tests.recall.logs import START
+
+
+def periods_of(times, users=100, until=None):
+    minutes, events = np.unique(np.asarray(times) // 60 * 60, return_counts=True)
+    return plan_periods(Survey({}, minutes, events, np.arange(users, dtype=np.uint64)), 8, until)
+
+
+@pytest.mark.parametrize(("days", "length"), [(1, HOUR), (9, DAY), (22, DAY), (120, 7 * DAY)])
+def test_a_period_suits_the_length_of_the_log(days, length):
+    periods = periods_of(np.arange(START, START + days * DAY, 30))
+    assert periods.length == length
+    assert periods.starts[-1] + length == periods.end
+    assert periods.starts[0] > START + length
+
+
+def test_many_users_need_one_period():
+    times = np.arange(START, START + 20 * DAY, 60)
+    assert len(periods_of(times, users=100).starts) == 8
+    assert len(periods_of(times, users=10_000).starts) == 1
+
+
+@pytest.mark.parametrize("step", [20, 6 * HOUR])
+def test_stray_times_move_no_period(step):
+    times = np.arange(START, START + 10 * DAY, step)
+    strays = np.resize([60, START + 400 * DAY, START + 3000 * DAY], max(2, len(times) // 25))
+    assert periods_of([*times, *strays]) == periods_of(times)
+
+
+def examples_from(weights, rows):
+    rng = np.random.default_rng(0)
+    signals = rng.normal(size=(rows, len(weights))).astype(np.float32)
+    signals[:, 0] = 1
+    touched = (rng.random(rows) < expit(signals @ weights)).astype(np.float32)
+    return Examples(signals, touched, np.ones(rows, np.float32))
+
+
+def test_the_blend_finds_planted_weights_and_shrinks_when_data_is_thin():
+    prior = prior_weights(1)
+    planted = prior + 0.4
+    planted[SIGNALS.index("age")] = -0.7
+    assert fit_blend(examples_from(planted, 60_000), 1, prior)[0] == pytest.approx(
+        planted, abs=0.15
+    )
+    thin, _ = fit_blend(examples_from(planted, 20), 1, prior)
+    assert np.abs(thin - prior).mean() < np.abs(thin - planted).mean() / 2
+
+
+def test_the_blend_stays_sensible_when_the_data_is_not():
+    prior, (rows, floors) = prior_weights(1), sensible_weights(1)
+    planted = np.full(len(prior), -0.5)
+    planted[SIGNALS.index("age")] = 1
+    assert (rows @ prior >= floors).all()
+    assert (rows @ planted < floors).all()
+    assert (rows @ fit_blend(examples_from(planted, 5000), 1, prior)[0] >= floors - 1e-5).all()
+
+
+def test_the_fold_in_is_least_squares():
+    rng = np.random.default_rng(0)
+    factors, ratings = rng.normal(size=(50, 6)).astype(np.float32), rng.random(50)
+    user = np.linalg.solve(factors.T @ factors + 3 * np.eye(6), factors.T @ ratings)
+    ours = folded_in(factors, 3.0).factors
+    scores, expected = ours @ (ratings @ ours), factors @ user
+    assert scores / scores.max() == pytest.approx(expected / expected.max(), abs=1e-4)
+
+
+def test_links_are_the_nearest_other_rows_that_users_hold():
+    embedding = folded_in(np.random.default_rng(0).normal(size=(60, 4)).astype(np.float32), 1.0)
+    links = embedding.links(np.arange(60, dtype=np.float32))
+    affinities = embedding.factors @ embedding.factors.T
+    affinities[:, 0] = affinities[np.diag_indices(60)] = -1
+    assert (links[0] == -1).all()
+    assert links[1:].tolist() == np.argsort(-affinities)[1:, :LINKS].tolist()
+
+
+def test_the_engine_follows_size_feedback_and_the_setting():
+    assert engine(10**6, AlsSettings()) == "local"
+    assert engine(10**9, AlsSettings()) == "spark"
+    assert engine(10**6, AlsSettings(feedback="explicit")) == "spark"
+    assert engine(10**9, AlsSettings(engine="local")) == "local"
+
+
+def test_list_metrics_by_hand():
+    lists = np.array([[1, 2, 3] + [-1] * 7, [3] + [-1] * 9])
+    held = csr_matrix([[0, 1, 0, 0, 0], [0, 0, 0, 1, 0]])
+    touched = csr_matrix([[0, 1, 0, 1, 1], [0, 0, 0, 1, 0]])
+    found = list_metrics(lists, held, touched, keys=4)
+    assert found["recall"]["value"] == pytest.approx((2 / 3 + 1) / 2)
+    assert found["precision"]["value"] == pytest.approx(0.15)
+    assert found["ndcg"]["value"] == pytest.approx((1.5 / (1.5 + 1 / np.log2(3)) + 1) / 2)
+    assert found["new_recall"] == {"value": 0.5, "low": None, "high": None}
+    assert found["coverage"] == 0.75
