@@ -1,0 +1,69 @@
+"""`./run bench [NAME...] [--json]`."""
+
+import argparse
+import importlib
+import sys
+from contextlib import redirect_stdout
+
+import msgspec
+from rich.console import Console
+from rich.table import Table
+
+from benchmarks import rig
+from benchmarks.result import Result
+from freshrank.schemas.errors import UserError
+
+# Each gives the figure that it is named after, and related ones.
+BENCHMARKS = {
+    "stream-throughput": "stream:throughput",
+    "freshness-p99": "stream:freshness",
+    "serve-throughput": "serve:throughput",
+    "topics-p99": "serve:round_trip",
+    "replay-throughput": "stream:replay_speed",
+    "lr": "lr:run",
+    "gap": "gap:run",
+    "als": "als:run",
+    "recall": "recall:run",
+}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="./run bench", description="Run nothing else meanwhile.")
+    parser.add_argument("names", nargs="*", metavar="NAME", help=", ".join(BENCHMARKS))
+    parser.add_argument("--json", action="store_true", help="print JSON Lines")
+    parser.add_argument("--no-baseline", action="store_true", help="skip the plain pipeline")
+    arguments = parser.parse_args()
+    if unknown := set(arguments.names) - BENCHMARKS.keys():
+        parser.error(f"no benchmark {min(unknown)}; choose from {', '.join(BENCHMARKS)}")
+    rig.with_baseline = not arguments.no_baseline
+    results: list[Result] = []
+    with rig.lifetime:
+        for name in arguments.names or BENCHMARKS:
+            module, function = BENCHMARKS[name].split(":")
+            with redirect_stdout(sys.stderr):
+                measured = getattr(importlib.import_module(f"benchmarks.{module}"), function)()
+            results += measured
+            for result in measured if arguments.json else ():
+                print(msgspec.json.encode(result).decode(), flush=True)
+    if not arguments.json:
+        Console().print(_table(results))
+
+
+def _table(results: list[Result]) -> Table:
+    def spelt(value: float | None) -> str:
+        return "" if value is None else f"{value:,.0f}" if value >= 1000 else f"{value:.4g}"
+
+    table = Table("name", "value", "unit", "baseline", "value / baseline", "note")
+    for it in results:
+        ratio = spelt(it.value / it.baseline) if it.baseline else ""
+        table.add_row(it.name, spelt(it.value), it.unit, spelt(it.baseline), ratio, it.note)
+    return table
+
+
+if __name__ == "__main__":
+    try:
+        main()
+    except UserError as error:
+        sys.exit(f"error: {error}")
+    except KeyboardInterrupt:
+        sys.exit(130)
