@@ -132,6 +132,7 @@ def test_a_version_holds_no_secret_or_address(settings, publish):
         ({"clicks": False, "recall": 0.4}, {"clicks": False, "recall": 0.41}, True),
         ({"log_loss": 0.2, "recall": 0.4}, {"clicks": False, "recall": 0.5}, False),
         ({"clicks": False, "recall": 0.4}, {"log_loss": 0.2, "recall": 0.4}, True),
+        ({"log_loss": 0.2, "auc": 0.6}, {"start": 9, "log_loss": 0.1, "auc": 0.55}, False),
         ({}, {}, True),
     ],
 )

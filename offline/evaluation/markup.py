@@ -11,6 +11,7 @@ from freshrank.offline.evaluation.wording import (
     figure,
     is_estimate,
     label,
+    moment,
 )
 
 
@@ -51,7 +52,7 @@ def table(title: str, rows: list[Row], ours: str | None = None) -> str:
         return ""
     names = columns(rows)
     lines = ["".join(f"<th>{escape(label(name))}</th>" for name in names)]
-    lines += ["".join(_cell(row.get(name)) for name in names) for row in rows]
+    lines += ["".join(_cell(name, row.get(name)) for name in names) for row in rows]
     marked = [False, *(ours is not None and row.get("method") == ours for row in rows)]
     body = "".join(
         f"""<tr{' class="ours"' * mark}>{line}</tr>"""
@@ -61,8 +62,9 @@ def table(title: str, rows: list[Row], ours: str | None = None) -> str:
     return f'<figure class="table">{caption}<table>{body}</table></figure>'
 
 
-def _cell(value: Any) -> str:
-    text, interval = figure(value)
+def _cell(name: str, value: Any) -> str:
+    is_time = name in ("start", "end") and isinstance(value, int)
+    text, interval = figure(moment(value) if is_time else value)
     return f"<td>{escape(text)}<small>{interval}</small></td>"
 
 

@@ -72,13 +72,27 @@ def _training(report: dict[str, Any]) -> str:
         for part in ("train", "validation")
     }
     weights = [(each["name"], each["weight"]) for each in features[:_FEATURES]]
-    charts = side_by_side(
-        line_chart("Loss curve", "epoch", "log loss", losses),
-        bar_chart("Weightiest features", weights),
+    spreads = [(each["name"], each["spread"]) for each in clicks.pop("terms", [])[:_FEATURES]]
+    filling = [{"method": name, **row} for name, row in clicks.pop("missing_values", {}).items()]
+    body = (
+        side_by_side(
+            line_chart("Loss curve", "epoch", "log loss", losses),
+            bar_chart("Terms, by how far they move the logit", spreads),
+        )
+        + side_by_side(bar_chart("Weightiest features", weights))
+        + table("Missing profile values: as their own value, or filled by a forest", filling)
+        + outline("Click model", clicks)
     )
-    recall = outline("Recall", report.get("recall") or {})
-    return section(
-        "How the click model was trained",
-        "Training stops when the loss on the validation period stops falling.",
-        charts + outline("Click model", clicks),
-    ) + section("How recall was trained", "Chosen on the validation period.", recall)
+    stopping = "Training stops when the loss on the validation period stops falling."
+    blend = "Each blend's half-life and weights are fitted on the last periods of the log."
+    recall = "".join(_blend(*each) for each in (report.get("recall") or {}).items())
+    return section("How the click model was trained", stopping, body) + section(
+        "How recall was trained", blend, recall
+    )
+
+
+def _blend(axis: str, report: Row) -> str:
+    rest = dict(report)
+    weights = [(row["signal"], row["weight"]) for row in rest.pop("weights", []) if row["weight"]]
+    half_lives = table("Half-lives tried", rest.pop("half_lives", []))
+    return outline(f"By {axis}", rest) + side_by_side(bar_chart("Signals", weights), half_lives)

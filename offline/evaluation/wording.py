@@ -42,7 +42,7 @@ def figure(value: Any) -> tuple[str, str]:
         case int():
             return f"{value:,}", ""
         case float():
-            fixed = 0.001 <= abs(value) < 1 or value == 0
+            fixed = 0.001 <= abs(value) < 10 or value == 0
             return f"{value:.4f}" if fixed else f"{value:,.6g}", ""
         case list():
             return ", ".join(figure(each)[0] for each in value), ""

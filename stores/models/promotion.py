@@ -42,7 +42,8 @@ def _rival(new: Manifest, live: Manifest) -> tuple[dict[str, Any], bool]:
     """The live version's metrics, and whether they come from the new one's validation rows."""
     stored = live.report.get("validation") or {}
     # On the same data the stored result is the fair one: the live model has since seen those rows.
-    if new.fingerprint == live.fingerprint:
+    start = (new.report.get("validation") or {}).get("start")
+    if new.fingerprint == live.fingerprint and start == stored.get("start"):
         return stored, True
     rescored = new.report.get("live_validation") or {}
     return (rescored, True) if rescored.get("version") == live.version else (stored, False)
