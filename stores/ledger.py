@@ -4,8 +4,9 @@ A ledger moves only together with those states, by compare-and-set. That is why 
 once however often it is read, and why a stale or doubled task changes nothing.
 """
 
+import secrets
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import islice
 
@@ -18,21 +19,36 @@ from freshrank.stores.redis_keys import Keys
 
 LEDGER_FORMAT = 1
 APPLIED, ERASED_BEFORE, COUNT = "at:", "erased:", "count:"
+# The offset of a lane whose topic is gone. Being past every record, it fences the tasks left over.
+RETIRED = 2**62
 
 # Nothing may be wiped once the shard is in use, even by a second job that started with the first.
 _WIPE = """#!lua flags=allow-oom
 if redis.call('HEXISTS', KEYS[1], 'layout') == 1 then return 0 end
 return redis.call('UNLINK', unpack(KEYS, 2))
 """
-# Fails quietly if the ledger was lost after its preparation began.
-_OPEN = """#!lua
-if redis.call('HEXISTS', KEYS[1], 'epoch') == 0 then return 0 end
-redis.call('HSETNX', KEYS[1], 'layout', ARGV[1])
-return redis.call('HSET', KEYS[1], 'erasures', ARGV[2])
+# `origin` tells this ledger from any that the shard had before, and so does the first epoch.
+_BEGIN = """#!lua flags=allow-oom
+redis.call('HSETNX', KEYS[1], 'origin', ARGV[1])
+redis.call('HSETNX', KEYS[1], 'epoch', ARGV[1])
 """
-_SKIP = """#!lua
-if tonumber(redis.call('HGET', KEYS[1], ARGV[1]) or 0) < tonumber(ARGV[2]) then
+# Fails quietly if the ledger was replaced or set back after its preparation began.
+_OPEN = """#!lua flags=allow-oom
+local ledger = redis.call('HMGET', KEYS[1], 'origin', 'epoch')
+if ledger[1] ~= ARGV[1] or tonumber(ledger[2]) < tonumber(ARGV[2]) then return 0 end
+redis.call('HSETNX', KEYS[1], 'layout', ARGV[3])
+return redis.call('HSET', KEYS[1], 'erasures', ARGV[4])
+"""
+_SKIP = """#!lua flags=allow-oom
+if tonumber(redis.call('HGET', KEYS[1], ARGV[1]) or -1) < tonumber(ARGV[2]) then
   redis.call('HSET', KEYS[1], ARGV[1], ARGV[2])
+end
+"""
+_REWIND = """#!lua flags=allow-oom
+for i = 2, #ARGV do
+  if tonumber(redis.call('HGET', KEYS[1], ARGV[i]) or 0) > tonumber(ARGV[1]) then
+    redis.call('HSET', KEYS[1], ARGV[i], ARGV[1])
+  end
 end
 """
 
@@ -107,28 +123,33 @@ class Ledgers:
         for key in list(self._scan("ledger")):
             self._client.delete(key)
 
-    def wipe(self, shards: Iterable[int]) -> None:
-        """Deletes the states that no open ledger accounts for, and begins those shards' ledgers."""
-        for shard in shards:
-            self._client.hsetnx(self._keys.ledger(shard), "epoch", 0)
-        found = iter(self._scan("u:*"))
+    def wipe(self) -> list[Ledger]:
+        """Deletes the states that no open ledger accounts for. Gives the ledgers to `open`."""
+        self._on_each(_BEGIN, secrets.randbits(48))
+        ledgers, found = self.read(), iter(self._scan("u:*"))
         while keys := list(islice(found, 5000)):
             by_ledger: dict[bytes, list[bytes]] = {}
             for key in keys:
                 by_ledger.setdefault(key.rpartition(b"u:")[0] + b"ledger", []).append(key)
             for ledger, states in by_ledger.items():
                 self._client.eval(_WIPE, 1 + len(states), ledger, *states)
+        return ledgers
 
-    def open(self, erasures: str) -> None:
-        """Lets tasks write, and notes how much of the erasures topic the shards have taken."""
-        self._on_each(_OPEN, self._layout, erasures)
+    def open(self, ledgers: Sequence[Ledger], erasures: str, erased: Counter[int]) -> None:
+        """Lets tasks write, and notes how much of the erasures topic the shards have taken.
+
+        `erased` counts, by shard, the erasures that were applied since `ledgers` were read.
+        """
+        for shard, ledger in enumerate(ledgers):
+            if origin := ledger.fields.get("origin"):
+                epoch, key = int(ledger.fields["epoch"]) + erased[shard], self._keys.ledger(shard)
+                self._client.eval(_OPEN, 1, key, origin, epoch, self._layout, erasures)
 
     def skip_to(self, lane: str, offset: int) -> None:
         self._on_each(_SKIP, APPLIED + lane, offset)
 
-    def drop_lane(self, lane: str) -> None:
-        for shard in range(self._keys.shards):
-            self._client.hdel(self._keys.ledger(shard), APPLIED + lane, ERASED_BEFORE + lane)
+    def rewind_to(self, lane: str, offset: int) -> None:
+        self._on_each(_REWIND, offset, APPLIED + lane, ERASED_BEFORE + lane)
 
     def _on_each(self, script: str, *arguments: str | int) -> None:
         for shard in range(self._keys.shards):

@@ -1,24 +1,30 @@
 """Checks Redis against Kafka, mends what can be mended, and names what is gone."""
 
 import logging
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass
 from typing import Any
 
 import msgspec
+from kafka.errors import StaleMetadata
 
 from freshrank.schemas.errors import UserError
 from freshrank.schemas.messages import Erasure
 from freshrank.schemas.settings import Settings
 from freshrank.stores import kafka
 from freshrank.stores.erasures import apply_erasure
-from freshrank.stores.ledger import APPLIED, Ledger, Ledgers, totals
+from freshrank.stores.ledger import APPLIED, RETIRED, Ledger, Ledgers, totals
 from freshrank.stores.position import Position, read_positions
 from freshrank.stores.redis_client import Client, connect, primaries
 from freshrank.stores.user_states import UserStates
 
 log = logging.getLogger(__name__)
+
+
+class LossError(UserError):
+    """Kafka no longer has records that Redis needs."""
 
 
 @dataclass(frozen=True)
@@ -50,15 +56,14 @@ class Reconciler:
     def check(self, accept_loss: bool = False) -> Standing:
         self._refuse_eviction()
         ledgers = self.ledgers.read()
-        closed = [shard for shard, ledger in enumerate(ledgers) if not ledger.is_open]
-        if closed:
-            self.ledgers.wipe(closed)
+        if closed := not all(ledger.is_open for ledger in ledgers):
+            ledgers = self.ledgers.wipe()
         self._apply_erasures(ledgers)
         positions = read_positions(self._admin, self._settings, ledgers)
         if losses := list(self._losses(ledgers, positions, accept_loss)):
             listed = "".join(f"\n  - {loss}" for loss in losses)
             if not accept_loss:
-                raise UserError(
+                raise LossError(
                     f"Kafka no longer has records that the state in Redis needs:{listed}\n"
                     "To go on with the state that Redis has, and without those records, run "
                     "`freshrank stream --accept-loss`. To start again from what Kafka has, add "
@@ -66,7 +71,8 @@ class Reconciler:
                 )
             log.warning("Going on without these records:%s", listed)
             positions = read_positions(self._admin, self._settings, self.ledgers.read())
-        return Standing(positions, totals(ledgers), bool(closed))
+        self._note_lanes(ledgers, positions)
+        return Standing(positions, totals(ledgers), closed)
 
     def reaches(self, position: Position, offsets: Mapping[int, int]) -> bool:
         """Whether every record before the offsets, by partition, has been applied."""
@@ -88,6 +94,13 @@ class Reconciler:
             if first
         ]
 
+    def _note_lanes(self, ledgers: Sequence[Ledger], positions: Sequence[Position]) -> None:
+        """Without this, a topic could be recreated unnoticed before its first record is applied."""
+        for position in positions:
+            for lane in map(position.lane, range(len(position.applied))):
+                if not any(APPLIED + lane in ledger.fields for ledger in ledgers):
+                    self.ledgers.skip_to(lane, 0)
+
     def _refuse_eviction(self) -> None:
         for server in primaries(self._redis):
             memory = server.info("memory")
@@ -104,12 +117,15 @@ class Reconciler:
         if start == topic.end[0]:
             return
         states, first = UserStates(self._redis, self._settings), max(start, topic.first[0])
+        erased: Counter[int] = Counter()
         for record in kafka.read_range(self._reader, topic.name, 0, first, topic.end[0]):
             try:
-                apply_erasure(states, msgspec.json.decode(record.value or b"", type=Erasure))
+                erasure = msgspec.json.decode(record.value or b"", type=Erasure)
+                apply_erasure(states, erasure)
+                erased[states.keys.shard_of(erasure.user_key)] += 1
             except (msgspec.DecodeError, ValueError, OverflowError, RecursionError) as error:
                 log.warning("Offset %d of %s is no erasure: %s", record.offset, topic.name, error)
-        self.ledgers.open(f"{topic.id}:{topic.end[0]}")
+        self.ledgers.open(ledgers, f"{topic.id}:{topic.end[0]}", erased)
 
     def _losses(
         self, ledgers: Sequence[Ledger], positions: Sequence[Position], accept: bool
@@ -118,7 +134,8 @@ class Reconciler:
         furthest: dict[str, int] = {}
         for ledger in ledgers:
             for lane, offset in ledger.numbers(APPLIED).items():
-                furthest[lane] = max(offset, furthest.get(lane, 0))
+                if offset != RETIRED:
+                    furthest[lane] = max(offset, furthest.get(lane, 0))
         for position in positions:
             topic = position.topic
             for partition, applied in enumerate(position.applied):
@@ -135,13 +152,15 @@ class Reconciler:
                 if read > end:
                     yield f"{where}: offsets {end} to {read - 1} were applied, then lost by Kafka"
                     if accept:
-                        self.ledgers.drop_lane(lane)
-                        self.ledgers.skip_to(lane, end)
-        for lane, offset in sorted(furthest.items()):
-            name, _, number = lane.split(":")
+                        self.ledgers.rewind_to(lane, end)
+        for lane in sorted(furthest):
+            name, topic_id, number = lane.split(":")
+            if any(topic_id == position.topic.id for position in positions):
+                raise StaleMetadata(f"a broker does not yet know partition {number} of {name}")
+            offset = min(ledger.applied(lane) for ledger in ledgers)
             yield (
                 f"{name} partition {number}: the topic was recreated; the old one was applied "
                 f"before offset {offset}, and any records from there on are gone"
             )
             if accept:
-                self.ledgers.drop_lane(lane)
+                self.ledgers.skip_to(lane, RETIRED)

@@ -1,0 +1,1 @@
+"""The fault drill and the soak. docs/guarantees.md describes their method."""
