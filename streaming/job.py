@@ -7,7 +7,7 @@ from collections.abc import Callable
 
 from kafka.errors import KafkaError
 from msgspec.structs import replace
-from py4j.protocol import Py4JJavaError
+from py4j.protocol import Py4JError, Py4JJavaError
 from pyspark.errors import PySparkException
 from pyspark.sql import SparkSession
 from pyspark.sql.streaming.query import StreamingQuery
@@ -20,7 +20,7 @@ from freshrank.stores.models import LiveModel
 from freshrank.stores.redis_client import REDIS_ERRORS, RedisUnavailableError
 from freshrank.stores.spark import spark_session
 from freshrank.streaming.query import running_query
-from freshrank.streaming.reconcile import Reconciler, Standing, reconciler
+from freshrank.streaming.reconcile import LossError, Reconciler, Standing, reconciler
 from freshrank.streaming.writer import BehindError
 
 log = logging.getLogger(__name__)
@@ -35,6 +35,7 @@ _PASSING = (
     Py4JJavaError,
 )
 _WATCH_SECONDS, _CATCH_UP_WATCH_SECONDS = 1.0, 0.2
+_RETRY_SECONDS = 0.5
 # Only --until-caught-up gives up, and only after this long without progress.
 _PATIENCE_SECONDS = 600
 
@@ -51,17 +52,14 @@ def stream(
     """Runs until interrupted or `stopping`, or until the backlog at its start is in Redis."""
     settings = replace(settings, home=str(settings.home_path))
     LiveModel(settings).current()
-    with reconciler(settings) as checker:
-        if rebuild:
-            _refuse_lossy_rebuild(checker, accept_loss)
-            checker.ledgers.close_all()
-        standing = checker.check(accept_loss)
-        goal = {it.topic.name: dict(enumerate(it.topic.end)) for it in standing.positions}
-        job = _Job(settings, report, goal if until_caught_up else None, standing, stopping)
-        if job.is_done(checker):
-            return standing
-    with spark_session(settings, "stream") as spark:
-        job.run(spark)
+    job = _Job(settings, report, until_caught_up, stopping)
+    job.persist(lambda checker: job.prepare(checker, accept_loss, rebuild))
+    if not job.done:
+        with spark_session(settings, "stream") as spark:
+            try:
+                job.persist(lambda checker: job.run(checker, spark))
+            except (Py4JError, ConnectionRefusedError):
+                raise UserError("Spark's JVM has ended. Start the job again.") from None
     return job.standing
 
 
@@ -78,56 +76,81 @@ class _Job:
         self,
         settings: Settings,
         report: Callable[[Standing], None],
-        goal: dict[str, dict[int, int]] | None,
-        standing: Standing,
+        until_caught_up: bool,
         stopping: Callable[[], bool],
     ) -> None:
-        self._settings, self._report, self._goal = settings, report, goal
-        self._stopping = stopping
-        self.standing, self._progressed = standing, time.monotonic()
+        self._settings, self._report = settings, report
+        self._until_caught_up, self._stopping = until_caught_up, stopping
+        self._goal: dict[str, dict[int, int]] = {}
+        self.standing, self.done = Standing([], {}, False), False
+        self._progressed, self._told = time.monotonic(), ""
 
-    def is_done(self, checker: Reconciler) -> bool:
-        if self._stopping():
-            return True
-        goal, positions = self._goal, self.standing.positions
-        return goal is not None and all(
-            checker.reaches(it, goal[it.topic.name]) for it in positions
-        )
-
-    def run(self, spark: SparkSession) -> None:
+    def persist(self, attempt: Callable[[Reconciler], None]) -> None:
+        """Repeats an attempt, with new connections, until it ends without a passing failure."""
         while not self._stopping():
             try:
                 with reconciler(self._settings) as checker:
-                    self._check(checker)
-                    with running_query(spark, self._settings, self.standing.positions) as query:
-                        self._watch(query, checker)
-                        return
+                    return attempt(checker)
             except _PASSING as error:
+                # A server that cannot be reached at the start is most likely a wrong setting.
+                if isinstance(error, UserError) and not self._goal:
+                    raise
                 cause = _cause(error)
             if UnreadableStateError.__name__ in cause:
                 raise UserError(str(UnreadableStateError()))
-            if spark.sparkContext._jsc.sc().isStopped():
-                raise UserError(f"Spark has stopped ({cause}). Start the job again.")
-            if self._goal is not None and time.monotonic() - self._progressed > _PATIENCE_SECONDS:
+            if self._until_caught_up and time.monotonic() - self._progressed > _PATIENCE_SECONDS:
                 raise UserError(f"No progress for {_PATIENCE_SECONDS} s: {cause}")
-            log.warning("Starting again from the offsets in Redis, after: %s", cause)
-            time.sleep(1)
+            if cause != self._told:
+                log.warning("Starting again from the offsets in Redis, after: %s", cause)
+            time.sleep(_RETRY_SECONDS if self._told else 0)
+            self._told = cause
+        self.done = True
+
+    def prepare(self, checker: Reconciler, accept_loss: bool, rebuild: bool) -> None:
+        if rebuild:
+            _refuse_lossy_rebuild(checker, accept_loss)
+            checker.ledgers.close_all()
+        self.standing = checker.check(accept_loss)
+        self._goal = {
+            it.topic.name: dict(enumerate(it.topic.end)) for it in self.standing.positions
+        }
+        self.done = self._is_done(checker)
+
+    def run(self, checker: Reconciler, spark: SparkSession) -> None:
+        if spark.sparkContext._jsc.sc().isStopped():
+            raise UserError(f"Spark has stopped ({self._told}). Start the job again.")
+        self._check(checker)
+        with running_query(spark, self._settings, self.standing.positions) as query:
+            try:
+                self._watch(query, checker)
+            except LossError:
+                # Tasks may yet apply what they have fetched. The next check, with none, is exact.
+                raise BehindError("Kafka seems to have lost records") from None
+
+    def _is_done(self, checker: Reconciler) -> bool:
+        return self._stopping() or (
+            self._until_caught_up
+            and all(
+                checker.reaches(it, self._goal[it.topic.name]) for it in self.standing.positions
+            )
+        )
 
     def _check(self, checker: Reconciler) -> None:
         before, self.standing = self.standing, checker.check()
         if [it.applied for it in before.positions] != [
             it.applied for it in self.standing.positions
         ]:
-            self._progressed = time.monotonic()
+            self._progressed, self._told = time.monotonic(), ""
+        if self.standing.reopened and any(any(it.applied) for it in before.positions):
+            log.warning("Redis has lost some or all of its keys. Rebuilding them from Kafka.")
         self._report(self.standing)
 
     def _watch(self, query: StreamingQuery, checker: Reconciler) -> None:
         started_from = self.standing.positions
         caught_up = False
-        while not self.is_done(checker):
-            time.sleep(_WATCH_SECONDS if caught_up else _CATCH_UP_WATCH_SECONDS)
-            if not query.isActive:
-                raise query.exception() or BehindError("the query was stopped")
+        while not self._is_done(checker):
+            if query.awaitTermination(_WATCH_SECONDS if caught_up else _CATCH_UP_WATCH_SECONDS):
+                raise BehindError("the query was stopped")
             # Whatever Spark has finished reading must be in Redis by the time that we look.
             read = _offsets_read(query)
             self._check(checker)
