@@ -1,0 +1,114 @@
+"""A quick drill, and proof that its comparisons can fail."""
+
+import json
+import os
+import random
+import subprocess
+import sys
+from collections import Counter
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from freshrank.core import state
+from freshrank.schemas.messages import Item, Response
+from tests.drill import verdict
+from tests.drill.faults import KINDS, plan
+from tests.drill.load import Asked
+from tests.drill.soak import judge
+from tests.drill.witness import Answer, Lane
+
+QUICK = [
+    "kill-executor",
+    "kill-worker",
+    "kill-replay",
+    "stall-redis",
+    "old-snapshot",
+    "flushall",
+    "flush-scripts",
+    "maxmemory",
+    "delete-checkpoint",
+    "add-partitions",
+    "expire-records",
+]
+
+
+def test_quick_drill_miscounts_nothing():
+    command = [sys.executable, "-P", "-m", "tests.drill", "--single", "--json", "--target=inf"]
+    command += [f"--faults={len(QUICK)}", "--kinds", *QUICK]
+    path = [str(Path(__file__).parents[2]), *filter(None, [os.environ.get("PYTHONPATH")])]
+    environment = os.environ | {"PYTHONPATH": os.pathsep.join(path)}
+    done = subprocess.run(command, env=environment, capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout + done.stderr
+    *kinds, totals = map(json.loads, done.stdout.splitlines())
+    assert [row["kind"] for row in kinds] == QUICK
+    assert totals["misses"] == []
+    for name in ("users_same_bytes", "events_deleted_unread", "answers_without_redis"):
+        assert totals[name] > 0
+
+
+def test_a_seed_fixes_the_plan_and_every_kind_comes_three_times():
+    first, again, other = (plan(list(KINDS), 200, random.Random(seed)) for seed in (1, 1, 2))
+    assert first == again != other
+    assert len(first) == 200
+    assert min(first.count(name) for name in KINDS) >= 3
+
+
+def lane_of(*users):
+    lines = [b'{"user":%d,"time":5,"behavior":"pv","category":1}' % user for user in users]
+    return Lane("topic", len(users), lines, range(len(users)), users, bytearray(len(users)))
+
+
+def stored(events=2, stamp=1, rows=((1, 5, 1, 0.2, 0.2), (2, 5, 1, 0.2, 0.2))):
+    header = np.zeros(1, state.HEADER)
+    header["events"], header["stamp"], header["sizes"][0, 0] = events, stamp, len(rows)
+    return header.tobytes() + np.array(list(rows), state.INTEREST).tobytes()
+
+
+SWAPPED = stored(rows=((2, 5, 1, 0.2, 0.2), (1, 5, 1, 0.2, 0.2)))
+RESCORED = stored(rows=((1, 5, 1, 0.2, 0.21), (2, 5, 1, 0.2, 0.2)))
+ORDERED, UNORDERED = [lane_of(7, 7)], [lane_of(7), lane_of(7)]
+
+
+@pytest.mark.parametrize(
+    ("lanes", "found", "outcome"),
+    [
+        (ORDERED, {7: stored(stamp=2)}, "users_same_bytes"),
+        (ORDERED, {7: SWAPPED}, "users_different"),
+        (ORDERED, {7: stored(events=3)}, "users_different"),
+        (ORDERED, {}, "users_different"),
+        (UNORDERED, {7: SWAPPED}, "users_same_interests"),
+        (UNORDERED, {7: RESCORED}, "users_different"),
+        (UNORDERED, {7: stored(events=1)}, "users_different"),
+    ],
+)
+def test_states_are_told_apart(lanes, found, outcome):
+    assert +Counter(verdict.compare_states(lanes, found, {7: stored()})) == {outcome: 1}
+
+
+def test_two_runs_that_miscount_alike_still_fail():
+    doubled = {7: stored(events=4)}
+    assert verdict.compare_states(ORDERED, doubled, doubled)["users_different"] == 1
+
+
+def test_a_replay_that_drops_or_repeats_rows_fails():
+    sent = Counter((user, 5, "pv", 1, None) for user in (7, 8, 9))
+    tally = verdict.compare_topic([lane_of(7, 8, 8, 8)], sent)
+    assert (tally["events_never_in_kafka"], tally["events_twice_in_kafka"]) == (1, 2)
+
+
+def test_missing_and_wrong_answers_fail_and_repeats_do_not():
+    def answer(id_, user):
+        return Answer(0, Response(v=1, id=id_, user=user, items=[Item(1, 0.1)]))
+
+    asked = {id_: Asked(7, 0, 0) for id_ in range(3)}
+    tally = verdict.compare_answers(asked, {0: [answer(0, 7)] * 2, 1: [answer(1, 8)]})
+    assert tally["answers_repeated"] == tally["answers_wrong"] == 1
+    assert tally["requests_unanswered"] == 2
+
+
+def test_the_soak_tells_a_leak_from_warming_up():
+    assert judge("driver", [min(100 + 5 * n, 300) for n in range(120)])["flat"]
+    assert not judge("driver", [100 + n for n in range(120)])["flat"]
+    assert not judge("checkpoint", [0.001 * n for n in range(120)])["flat"]
