@@ -3,17 +3,19 @@
 import tempfile
 import time
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
+from implicit.cpu.topk import topk
 from pyspark.sql import DataFrame, SparkSession
 from scipy.sparse import csr_matrix
 from threadpoolctl import threadpool_limits
 
 from benchmarks.result import Result
 from freshrank.cli.stack import with_spark
-from freshrank.core.arrays import Longs
+from freshrank.core.arrays import Floats
 from freshrank.core.ids import NO_ID
 from freshrank.core.lookup import build_index
 from freshrank.core.rules import rules_from
@@ -39,52 +41,62 @@ def _scores(settings: Settings, users: int) -> csr_matrix:
     return reference_scores(histories, 0, index, 2**32, rules) / rules.unit
 
 
-def _ours(matrix: csr_matrix, settings: Settings) -> Longs:
+class _Fit(NamedTuple):
+    seconds: float  # for the factors and everyone's top ten
+    users: Floats
+    keys: Floats
+
+
+def _ours(matrix: csr_matrix, settings: Settings) -> _Fit:
+    started = time.perf_counter()
     with threadpool_limits(1, "blas"):
         model = als.fit_locally(matrix.astype(np.float32), settings.recall.als, seed=0)
-        users = np.arange(matrix.shape[0])
-        lists: Longs = model.recommend(users, None, TOP, filter_already_liked_items=False)[0]
-    return lists
+        model.recommend(np.arange(matrix.shape[0]), None, TOP, filter_already_liked_items=False)
+    return _Fit(time.perf_counter() - started, model.user_factors, model.item_factors)
 
 
 def _spark_ml(
     spark: SparkSession, frame: DataFrame, matrix: csr_matrix, settings: Settings
-) -> Longs:
+) -> _Fit:
     per_key = matrix.nnz / np.count_nonzero(matrix.getnnz(axis=0))
     estimator, ratings = als.spark_problem(frame, settings.recall.als, matrix.nnz, per_key)
+    started = time.perf_counter()
     with als.fit_on_spark(spark, estimator, ratings, settings) as model:
-        found = model.recommendForAllUsers(TOP).select("user", "recommendations.row").toArrow()
-    lists = np.full((matrix.shape[0], TOP), -1)
-    rows = found["row"].combine_chunks().flatten().to_numpy()
-    lists[found["user"].to_numpy()] = rows.reshape(-1, TOP)
-    return lists
+        model.recommendForAllUsers(TOP).toArrow()
+        seconds = time.perf_counter() - started
+        users, keys = (np.zeros((size, model.rank), np.float32) for size in matrix.shape)
+        for factors, learnt in ((users, model.userFactors), (keys, model.itemFactors)):
+            ids, vectors = als.collect_factors(learnt, model.rank)
+            factors[ids] = vectors
+    return _Fit(seconds, users, keys)
+
+
+def _held_out_recall(fit: _Fit, matrix: csr_matrix, held_out: csr_matrix) -> float:
+    lists, _ = topk(fit.keys, fit.users, TOP, filter_query_items=matrix)
+    return float(hits_in(lists, held_out).sum() / held_out.count_nonzero())
 
 
 def run(users: int = _USERS) -> list[Result]:
     with tempfile.TemporaryDirectory() as home:
         settings = with_spark(Settings(home=home))
         scores = _scores(settings, users)
-        # A tenth of the pairs is held out, to show that both learn equally well.
+        # A tenth of the pairs is held out, to compare what the two learn.
         matrix, held_out = scores.copy(), scores.copy()
         hidden = np.random.default_rng(0).random(scores.nnz) < 0.1
         matrix.data[hidden], held_out.data[~hidden] = 0, 0
         matrix.eliminate_zeros()
         cells, file = matrix.tocoo(), Path(home) / "scores.parquet"
         pq.write_table(pa.table({"user": cells.row, "row": cells.col, "score": cells.data}), file)
-        started = time.perf_counter()
         ours = _ours(matrix, settings)
-        our_seconds = time.perf_counter() - started
         with spark_session(settings, "bench-als") as spark:
             cores = spark.sparkContext.defaultParallelism
             frame = spark.read.parquet(str(file)).repartition(cores).cache()
             frame.count()
             _spark_ml(spark, frame.where("user < 500"), matrix, settings)  # warms up the JVM
-            started = time.perf_counter()
             theirs = _spark_ml(spark, frame, matrix, settings)
-            their_seconds = time.perf_counter() - started
     note = f"simulated: {users:,} users, {matrix.nnz:,} pairs; against Spark ML"
-    found = [float(hits_in(lists, held_out).sum() / hidden.sum()) for lists in (ours, theirs)]
+    found = [_held_out_recall(fit, matrix, held_out) for fit in (ours, theirs)]
     return [
-        Result("als", users / our_seconds, "users/s", users / their_seconds, note),
+        Result("als", users / ours.seconds, "users/s", users / theirs.seconds, note),
         Result("als-recall", found[0], "held-out recall@10", found[1], note),
     ]
