@@ -2,6 +2,7 @@
 
 import json
 import logging
+import re
 import time
 from collections.abc import Callable
 
@@ -36,6 +37,7 @@ _PASSING = (
 )
 _WATCH_SECONDS, _CATCH_UP_WATCH_SECONDS = 1.0, 0.2
 _RETRY_SECONDS = 0.5
+_NAMES_AN_ERROR = re.compile(r"(Error|Exception): ")
 # Only --until-caught-up gives up, and only after this long without progress.
 _PATIENCE_SECONDS = 600
 
@@ -149,7 +151,8 @@ class _Job:
         started_from = self.standing.positions
         caught_up = False
         while not self._is_done(checker):
-            if query.awaitTermination(_WATCH_SECONDS if caught_up else _CATCH_UP_WATCH_SECONDS):
+            seconds = _WATCH_SECONDS if caught_up else _CATCH_UP_WATCH_SECONDS
+            if query.awaitTermination(seconds):  # type: ignore[arg-type]
                 raise BehindError("the query was stopped")
             # Whatever Spark has finished reading must be in Redis by the time that we look.
             read = _offsets_read(query)
@@ -171,5 +174,5 @@ def _offsets_read(query: StreamingQuery) -> dict[str, dict[int, int]]:
 def _cause(error: Exception) -> str:
     """The line of an error that says the most: the last that is not part of a stack trace."""
     lines = [line for line in str(error).splitlines() if line and not line[0].isspace()]
-    told = [line for line in lines if "Error" in line or "Exception" in line]
+    told = [line for line in lines if _NAMES_AN_ERROR.search(line)]
     return (told or lines or [type(error).__name__])[-1][:400]

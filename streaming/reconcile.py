@@ -22,6 +22,9 @@ from freshrank.stores.user_states import UserStates
 
 log = logging.getLogger(__name__)
 
+# Spark would report a full Redis only after four tries, each in a new Python process.
+_FAILS_WHEN_FULL = "#!lua\nreturn 1"
+
 
 class LossError(UserError):
     """Kafka no longer has records that Redis needs."""
@@ -54,7 +57,7 @@ class Reconciler:
         self.ledgers = Ledgers(redis, settings)
 
     def check(self, accept_loss: bool = False) -> Standing:
-        self._refuse_eviction()
+        limited = self._limited_servers()
         ledgers = self.ledgers.read()
         if closed := not all(ledger.is_open for ledger in ledgers):
             ledgers = self.ledgers.wipe()
@@ -72,7 +75,10 @@ class Reconciler:
             log.warning("Going on without these records:%s", listed)
             positions = read_positions(self._admin, self._settings, self.ledgers.read())
         self._note_lanes(ledgers, positions)
-        return Standing(positions, totals(ledgers), closed)
+        standing = Standing(positions, totals(ledgers), closed)
+        for server in limited if standing.lag else ():
+            server.eval(_FAILS_WHEN_FULL, 0)
+        return standing
 
     def reaches(self, position: Position, offsets: Mapping[int, int]) -> bool:
         """Whether every record before the offsets, by partition, has been applied."""
@@ -101,7 +107,9 @@ class Reconciler:
                 if not any(APPLIED + lane in ledger.fields for ledger in ledgers):
                     self.ledgers.skip_to(lane, 0)
 
-    def _refuse_eviction(self) -> None:
+    def _limited_servers(self) -> list[Client]:
+        """The primaries that have a memory limit. Refuses any that would evict to keep it."""
+        limited = []
         for server in primaries(self._redis):
             memory = server.info("memory")
             if memory.get("maxmemory") and memory.get("maxmemory_policy") != "noeviction":
@@ -109,6 +117,9 @@ class Reconciler:
                     f"Redis has maxmemory-policy {memory['maxmemory_policy']}, so it would drop "
                     "users' states unnoticed when full. Set maxmemory-policy to noeviction."
                 )
+            if memory.get("maxmemory"):
+                limited.append(server)
+        return limited
 
     def _apply_erasures(self, ledgers: Sequence[Ledger]) -> None:
         topic = kafka.topic_info(self._admin, self._settings.kafka.topic("erasures"))
