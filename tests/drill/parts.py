@@ -1,8 +1,7 @@
 """The product's long-running commands, each looked after as a process supervisor would."""
 
-import os
 import sys
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 
 import msgspec
 import psutil
@@ -90,7 +89,14 @@ def python_workers(processes):
     return workers
 
 
-def signal_all(processes, number):
-    for process in processes:
-        with suppress(ProcessLookupError):
-            os.kill(process.pid, number)
+@contextmanager
+def paused(processes):
+    try:
+        for process in processes:
+            with suppress(psutil.NoSuchProcess):
+                process.suspend()
+        yield
+    finally:
+        for process in processes:
+            with suppress(psutil.NoSuchProcess):
+                process.resume()

@@ -6,6 +6,7 @@ import random
 import subprocess
 import sys
 from collections import Counter
+from contextlib import ExitStack, closing
 from pathlib import Path
 
 import numpy as np
@@ -13,11 +14,16 @@ import pytest
 
 from freshrank.core import state
 from freshrank.schemas.messages import Item, Response
+from freshrank.stores import kafka
+from freshrank.stores.ledger import Ledgers, lane_name
+from freshrank.stores.redis_client import connect
 from tests.drill import verdict
+from tests.drill.audit import Audit
 from tests.drill.faults import KINDS, plan
 from tests.drill.load import Asked
 from tests.drill.soak import judge
-from tests.drill.witness import Answer, Lane
+from tests.drill.waiting import Miss
+from tests.drill.witness import Answer, Lane, Witness
 
 QUICK = [
     "kill-executor",
@@ -112,3 +118,23 @@ def test_the_soak_tells_a_leak_from_warming_up():
     assert judge("driver", [min(100 + 5 * n, 300) for n in range(120)])["flat"]
     assert not judge("driver", [100 + n for n in range(120)])["flat"]
     assert not judge("checkpoint", [0.001 * n for n in range(120)])["flat"]
+
+
+@pytest.mark.parametrize(("counted", "miss"), [(1, "1 events are lost"), (3, "1 counted twice")])
+def test_the_audit_finds_a_miscount_in_redis(settings, counted, miss):
+    kafka.ensure_topics(settings, "events")
+    with ExitStack() as clients:
+        producer = clients.enter_context(closing(kafka.producer(settings)))
+        redis = clients.enter_context(closing(connect(settings)))
+        admin = clients.enter_context(kafka.admin(settings))
+        witness = clients.enter_context(closing(Witness(settings, admin)))
+        for line in lane_of(7, 7, 7).lines:
+            producer.send(settings.kafka.topic("events"), line, partition=0).get()
+        audit, topic = Audit(witness, settings), witness.events_topic()
+        Ledgers(redis, settings).skip_to(lane_name(topic.name, topic.id, 0), 2)
+        [key] = audit.keys.states(np.array([7]))
+        redis.set(key, stored(events=2))
+        assert audit.check() == 2
+        redis.set(key, stored(events=counted))
+        with pytest.raises(Miss, match=miss):
+            audit.check()

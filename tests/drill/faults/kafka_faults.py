@@ -1,7 +1,6 @@
 """Faults of Kafka, two of which lose records for good."""
 
 import re
-import signal
 import time
 from contextlib import contextmanager
 
@@ -9,7 +8,7 @@ from kafka import TopicPartition
 
 from freshrank.stores import kafka
 from freshrank.stores.ledger import RETIRED, lane_name
-from tests.drill.parts import signal_all
+from tests.drill.parts import paused
 from tests.drill.waiting import require, wait_for
 
 
@@ -45,10 +44,8 @@ def _await_partitions(rig, count):
 @contextmanager
 def _job_behind(rig):
     """Holds the job and the load while every partition has records that the job has not seen."""
-    paused = rig.job.family()
     rig.job.listen()
-    signal_all(paused, signal.SIGSTOP)
-    try:
+    with paused(rig.job.family()):
         seen = rig.witness.events_topic().end
 
         def has_more():
@@ -59,8 +56,6 @@ def _job_behind(rig):
         with rig.load.lock:
             rig.load.flush()
             yield wait_for("Kafka", rig.witness.read_events)
-    finally:
-        signal_all(paused, signal.SIGCONT)
 
 
 def _follow_advice(rig, losses):

@@ -2,7 +2,6 @@
 
 import re
 import shutil
-import signal
 import time
 from contextlib import ExitStack, contextmanager, suppress
 
@@ -10,10 +9,11 @@ import psutil
 
 from tests.drill.audit import Audit
 from tests.drill.faults import redis_faults
-from tests.drill.parts import family, python_workers, signal_all
+from tests.drill.parts import family, paused, python_workers
 from tests.drill.waiting import require, wait_for
 
 _READS = ("hgetall", "mget")
+_BATCHES = 5
 
 
 def kill_driver(rig, rng):
@@ -52,16 +52,13 @@ def pause_executor(rig, rng):
     """Stops a task between its read and its write, so that it wakes with a stale write in hand."""
     nodes = [rig.redis[name] for name in rig.primaries()]
     worker = wait_for("a task that has read", lambda: _catch_after_read(rig, nodes, rng), 0)
-    ports, paused = _redis_ports(rig, worker), family(worker.parent().ppid())
-    signal_all(paused, signal.SIGSTOP)
-    try:
+    ports = _redis_ports(rig, worker)
+    with paused(family(worker.parent().ppid())):
         # The batch cannot end without this task, so new events prove that another has done it.
         began, ended = time.time(), rig.await_stream()
         with _monitors(nodes) as heard:
             worker.resume()
             scripts = wait_for("the woken task to write", lambda: _scripts(heard(), ports))
-    finally:
-        signal_all(paused, signal.SIGCONT)
     require(not any(scripts), "the woken task's write went through")
     return f"retried after {ended - began:.0f} s; Redis refused all {len(scripts)} woken writes"
 
@@ -144,12 +141,14 @@ def delete_commit(rig, rng):
 def second_job(rig, rng):
     second = rig.new_job(f"second-{rng.getrandbits(24)}").start()
     try:
-        wait_for("the second job's batches", lambda: len(rig.commits(second)) >= 2, 0.3)
-        rig.await_stream()
-        batches = int(rig.commits(second)[-1].name) + 1
+        wait_for("the second job's batches", lambda: _batches(rig, second) >= _BATCHES, 0.3)
     finally:
         second.stop()
-    return f"the second copy ran {batches} batches on the same keys"
+    return f"the second copy ran at least {_BATCHES} batches on the same keys"
+
+
+def _batches(rig, job):
+    return max((int(file.name) + 1 for file in rig.commits(job)), default=0)
 
 
 def catch_up(rig, rng):

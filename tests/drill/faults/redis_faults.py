@@ -1,6 +1,5 @@
 """Faults of Redis. Those that take a `job` hold until that job has felt them."""
 
-import signal
 import time
 from contextlib import suppress
 
@@ -8,7 +7,7 @@ import psutil
 from redis import ResponseError
 
 from freshrank.stores.ledger import totals
-from tests.drill.parts import signal_all
+from tests.drill.parts import paused
 from tests.drill.waiting import require, wait_for
 
 _HEADROOM = 8 << 20
@@ -55,11 +54,8 @@ def stall(rig, rng, job=None):
     """Every node stalls, so that no replica can take over before the clients time out."""
     job, pids = _listening(rig, job), rig.stack.pids()
     servers, began = [psutil.Process(pids[name]) for name in rig.redis], time.time()
-    signal_all(servers, signal.SIGSTOP)
-    try:
+    with paused(servers):
         said, fallbacks = job.await_words("Timeout"), _await_fallback(rig, began)
-    finally:
-        signal_all(servers, signal.SIGCONT)
     return f"stalled {time.time() - began:.1f} s; {fallbacks} marked fallbacks; {_quote(said)}"
 
 
@@ -112,14 +108,16 @@ def maxmemory(rig, rng, job=None):
     name, job = rng.choice(rig.primaries()), _listening(rig, job)
     node, refused = rig.redis[name], _refusals(rig.redis[name])
     node.config_set("maxmemory", node.info("memory")["used_memory"] + _HEADROOM)
-    ballast = _fill(node, rig.audit.keys)
+    # The job's own watch is held, or it might stop the query before any task had tried to write.
+    with paused(job.family()[:1]):
+        ballast = _fill(node, rig.audit.keys)
+        refused = wait_for("a refused write", lambda: _refusals(node) - refused)
     try:
         said = job.await_words("maxmemory")
-        refused = wait_for("a refused write", lambda: _refusals(node) - refused)
     finally:
         node.delete(ballast)
         node.config_set("maxmemory", 0)
-    return f"{name} refused {refused} writes; {_quote(said)}"
+    return f"{name} refused {refused} of the tasks' writes; {_quote(said)}"
 
 
 def _fill(node, keys):
