@@ -1,5 +1,7 @@
 """Connections to Redis or Valkey: one server or a cluster, found out by asking."""
 
+import re
+from contextlib import suppress
 from typing import Any
 from urllib.parse import urlsplit
 
@@ -13,6 +15,7 @@ from freshrank.schemas.settings import Settings
 
 Client = Any  # redis.Redis or redis.RedisCluster
 REDIS_ERRORS = (redis.RedisError, RedisClusterException)
+_HOSTS = re.compile(r"(rediss?://(?:[^/?]*@)?)([^/?]*)(.*)", re.DOTALL)
 
 
 class RedisUnavailableError(UserError):
@@ -20,7 +23,17 @@ class RedisUnavailableError(UserError):
 
 
 def connect(settings: Settings, timeout: float | None = None) -> Client:
+    """The URL may list several nodes of a cluster, so that it outlives any one of them."""
     url, timeout = settings.redis.url, timeout or settings.redis.timeout_seconds
+    if parts := _HOSTS.fullmatch(url):
+        *others, url = (parts[1] + host + parts[3] for host in parts[2].split(","))
+        for other in others:
+            with suppress(RedisUnavailableError):
+                return _connect(other, timeout)
+    return _connect(url, timeout)
+
+
+def _connect(url: str, timeout: float) -> Client:
     options: dict[str, Any] = {
         "socket_timeout": timeout,
         "socket_connect_timeout": timeout,

@@ -1,10 +1,12 @@
 """Races between jobs, and losses in Kafka, taken one step at a time."""
 
+import socket
 from collections import Counter
 from contextlib import closing
 
 import numpy as np
 import pytest
+from msgspec.structs import replace
 
 from freshrank.stores import kafka
 from freshrank.stores.ledger import Ledgers
@@ -62,3 +64,13 @@ def test_accepting_a_lost_tail_moves_no_shard_forward(settings, redis):
     redis.hset(states.keys.ledger(0), "at:lane", 9)
     ledgers.rewind_to("lane", 5)
     assert [ledger.applied("lane") for ledger in ledgers.read()[:2]] == [5, 3]
+
+
+def test_a_url_with_several_nodes_outlives_the_first(settings):
+    scheme, _, rest = settings.redis.url.partition("://")
+    login, at, node = rest.rpartition("@")
+    with socket.socket() as dead:
+        dead.bind(("127.0.0.1", 0))
+        url = f"{scheme}://{login}{at}127.0.0.1:{dead.getsockname()[1]},{node}"
+        with closing(connect(replace(settings, redis=replace(settings.redis, url=url)))) as client:
+            assert client.ping()
