@@ -36,7 +36,7 @@ _PASSING = (
     Py4JJavaError,
 )
 _WATCH_SECONDS, _CATCH_UP_WATCH_SECONDS = 1.0, 0.2
-_RETRY_SECONDS = 0.5
+_RETRY_SECONDS = 0.3
 _NAMES_AN_ERROR = re.compile(r"(Error|Exception): ")
 # Only --until-caught-up gives up, and only after this long without progress.
 _PATIENCE_SECONDS = 600
@@ -104,8 +104,8 @@ class _Job:
                 raise UserError(f"No progress for {_PATIENCE_SECONDS} s: {cause}")
             if cause != self._told:
                 log.warning("Starting again from the offsets in Redis, after: %s", cause)
-            time.sleep(_RETRY_SECONDS if self._told else 0)
             self._told = cause
+            time.sleep(_RETRY_SECONDS)
         self.done = True
 
     def prepare(self, checker: Reconciler, accept_loss: bool, rebuild: bool) -> None:
@@ -122,6 +122,7 @@ class _Job:
         if spark.sparkContext._jsc.sc().isStopped():
             raise UserError(f"Spark has stopped ({self._told}). Start the job again.")
         self._check(checker)
+        self._told = ""
         with running_query(spark, self._settings, self.standing.positions) as query:
             try:
                 self._watch(query, checker)
@@ -142,7 +143,7 @@ class _Job:
         if [it.applied for it in before.positions] != [
             it.applied for it in self.standing.positions
         ]:
-            self._progressed, self._told = time.monotonic(), ""
+            self._progressed = time.monotonic()
         if self.standing.reopened and any(any(it.applied) for it in before.positions):
             log.warning("Redis has lost some or all of its keys. Rebuilding them from Kafka.")
         self._report(self.standing)
