@@ -1,6 +1,7 @@
 """The product's long-running commands, each looked after as a process supervisor would."""
 
 import sys
+import time
 from contextlib import contextmanager, suppress
 
 import msgspec
@@ -14,7 +15,7 @@ class Part:
         self.name, self.settings, self._args = name, settings, args
         self._processes, self._config = stack.processes, stack.home / f"{name}.toml"
         self._log, self._heard = stack.processes.log(name), 0
-        self.child = None
+        self.child = self.started = None
 
     def start(self, *flags):
         tables = msgspec.to_builtins(self.settings)
@@ -22,7 +23,7 @@ class Part:
         self._config.write_bytes(msgspec.toml.encode(own))
         command = [sys.executable, "-P", "-m", "freshrank.cli", *self._args, *flags]
         self.child = self._processes.spawn(self.name, [*command, f"--config={self._config}"])
-        self._heard = 0
+        self._heard, self.started = 0, time.time()
         return self
 
     def stop(self):

@@ -14,6 +14,7 @@ from redis.backoff import NoBackoff
 from redis.retry import Retry
 
 from freshrank.cli.stack import with_services, with_spark
+from freshrank.deploy.layout import HOST
 from freshrank.deploy.stack import Stack
 from freshrank.offline.train import train
 from freshrank.producers.simulator import simulate
@@ -80,10 +81,9 @@ class Rig:
         cleanup.enter_context(spark_session(local, "undisturbed"))
         train(str(data), local)
         stack.wait()
-        settings = Settings(
-            home=str(stack.home), redis=RedisSettings(timeout_seconds=_REDIS_TIMEOUT_SECONDS)
-        )
-        settings = with_services(settings, "kafka", "redis")
+        nodes = ",".join(f"{HOST}:{server.port}" for server in stack.layout().of("redis")[:2])
+        store = RedisSettings(url=f"redis://{nodes}", timeout_seconds=_REDIS_TIMEOUT_SECONDS)
+        settings = with_services(Settings(home=str(stack.home), redis=store), "kafka")
         self.settings = replace(settings, spark=replace(settings.spark, conf=_IMPATIENT_SPARK))
         self.local = replace(settings, spark=local.spark)
         kafka.ensure_topics(settings)
@@ -133,13 +133,10 @@ class Rig:
         return job
 
     def commits(self, job):
-        """The commit files of a job's newest checkpoint, oldest first."""
-        folder = self.stack.home / "checkpoints" / job.name
-        try:
-            newest = max(folder.iterdir(), key=lambda it: it.stat().st_mtime)
-        except (ValueError, FileNotFoundError):
-            return []
-        return sorted((newest / "commits").glob("[0-9]*"), key=lambda file: int(file.name))
+        """The running query's commit files, oldest first. A killed job leaves its own behind."""
+        files = (self.stack.home / "checkpoints" / job.name).glob("*/commits/[0-9]*")
+        own = [file for file in files if file.stat().st_mtime > job.started]
+        return sorted(own, key=lambda file: int(file.name))
 
     def executors(self):
         """The JVMs that run tasks."""

@@ -2,6 +2,7 @@
 
 import random
 import time
+import traceback
 from collections import Counter
 from dataclasses import dataclass, field
 
@@ -71,6 +72,9 @@ def _inject_all(rig, faults, seed, outcomes):
             rig.audit.check()
         except Miss as miss:
             raise Miss(f"fault {number}, {name}: {miss}") from None
+        except Exception as error:  # the faults before this one are still worth reporting
+            traceback.print_exc()
+            raise Miss(f"fault {number}, {name}: the drill failed with {error!r}") from None
     for outcome in mending.values():
         _await_service(rig, outcome)
 

@@ -3,6 +3,7 @@
 import time
 from contextlib import suppress
 
+import psutil
 from kafka.errors import KafkaError
 
 from freshrank.stores.redis_client import REDIS_ERRORS
@@ -20,10 +21,10 @@ def require(condition, problem):
 
 
 def wait_for(what, probe, every=0.1):
-    """The first true result of `probe`. A server's error counts as "not yet"."""
+    """The first true result of `probe`. A server's error, or a thing gone, means "not yet"."""
     deadline = time.monotonic() + PATIENCE_SECONDS
     while time.monotonic() < deadline:
-        with suppress(KafkaError, *REDIS_ERRORS):
+        with suppress(psutil.NoSuchProcess, FileNotFoundError, KafkaError, *REDIS_ERRORS):
             if result := probe():
                 return result
         time.sleep(every)

@@ -4,6 +4,7 @@ import re
 import shutil
 import time
 from contextlib import ExitStack, contextmanager, suppress
+from itertools import cycle
 
 import psutil
 
@@ -14,6 +15,7 @@ from tests.drill.waiting import require, wait_for
 
 _READS = ("hgetall", "mget")
 _BATCHES = 5
+_UNDER_CATCH_UP = cycle([redis_faults.stall, redis_faults.maxmemory, redis_faults.flushall])
 
 
 def kill_driver(rig, rng):
@@ -25,10 +27,13 @@ def kill_driver(rig, rng):
 
 def kill_executor(rig, rng):
     """Local Spark has no executor but the driver, so there the victim is a Python worker."""
-    victim = rng.choice(wait_for("a task", lambda: _busy(rig)))
-    victim = victim.parent().parent() if rig.cluster else victim
-    victim.kill()
-    wait_for("the executor to die", lambda: victim.pid not in [it.pid for it in rig.executors()])
+
+    def kill():
+        for worker in rng.sample(busy := _busy(rig), len(busy)):
+            (worker.parent().parent() if rig.cluster else worker).kill()
+            return True
+
+    wait_for("a task", kill)
     return f"killed {'an executor' if rig.cluster else 'a Python worker'} that wrote to Redis"
 
 
@@ -133,9 +138,12 @@ def delete_checkpoint(rig, rng):
 
 
 def delete_commit(rig, rng):
-    last = wait_for("a commit", lambda: rig.commits(rig.job))[-1]
-    last.unlink()
-    return f"deleted the commit of batch {last.name}"
+    def delete():
+        for last in rig.commits(rig.job)[-1:]:
+            last.unlink()
+            return f"deleted the commit of batch {last.name}"
+
+    return wait_for("a commit", delete)
 
 
 def second_job(rig, rng):
@@ -155,17 +163,18 @@ def catch_up(rig, rng):
     """`stream --until-caught-up` builds keys of its own from the topic, and Redis fails it."""
     name = f"catch-up-{rng.getrandbits(24)}"
     job, goal = rig.new_job(name, key_prefix=name), rig.witness.events_topic()
-    audit, known = Audit(rig.witness, job.settings), {it.pid for it in rig.python_workers()}
+    audit, known = Audit(rig.witness, job.settings), {it.pid for it in rig.executors()}
     job.start("--until-caught-up")
 
     def has_tasks():
-        workers = rig.python_workers() if rig.cluster else python_workers(job.family())
-        return {it.pid for it in workers} - known
+        executors = [
+            it for jvm in rig.executors() if jvm.pid not in known for it in family(jvm.pid)
+        ]
+        return python_workers(executors + job.family())
 
     try:
         wait_for("the first task", has_tasks)
-        fault = rng.choice([redis_faults.flushall, redis_faults.stall, redis_faults.maxmemory])
-        evidence = fault(rig, rng, job)
+        evidence = next(_UNDER_CATCH_UP)(rig, rng, job)
         returned = time.time()
         require(not job.await_exit(), f"--until-caught-up failed: {job.said()}")
     finally:

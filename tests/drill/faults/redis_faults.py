@@ -45,7 +45,8 @@ def kill(rig, rng):
     for replica in replicas:
         node = rig.redis[replica]
         wait_for("a failover", lambda it=node: it.info("replication")["role"] == "master")
-        evidence = f"{replica} took over; {evidence}"
+        rig.await_stream()
+        evidence = f"the stream went on with {replica}; {evidence}"
     rig.stack.restart(name)
     return f"killed {name}; {evidence}"
 
