@@ -1,19 +1,23 @@
 """A steady load with no faults, under which memory and the checkpoint must stay flat."""
 
+import re
 import time
 from collections import defaultdict
 from contextlib import suppress
 from statistics import median
 
 import psutil
+from msgspec.structs import replace
 
 from tests.drill.parts import running
 from tests.drill.rig import note
 from tests.drill.run import Result, conclude
+from tests.drill.waiting import wait_for
 
 _SAMPLES = 120
 _GROWTH = 0.05
 _MB = 1e6
+_GC_LOG = "driver-gc.log"
 # Growth below this is within what an allocator or a purge does at its own pace.
 _NOISE = {"checkpoint": 0.005, "redis-beside-states": 1.0}
 _PROCESS_NOISE = 8.0
@@ -21,6 +25,7 @@ _PROCESS_NOISE = 8.0
 
 def soak(rig, minutes):
     """Gives a row for each series, and the result of the final comparison."""
+    _restart_with_collections(rig)
     series, began, result = defaultdict(list), time.monotonic(), Result()
     for number in range(1, _SAMPLES + 1):
         time.sleep(max(0, began + number * minutes * 60 / _SAMPLES - time.monotonic()))
@@ -33,6 +38,26 @@ def soak(rig, minutes):
     result.misses += [f"{row['series']} grew" for row in rows if row["flat"] is False]
     conclude(rig, result)
     return rows, result
+
+
+def _restart_with_collections(rig):
+    """A JVM's heap grows in steps, up to its limit, whether or not it holds more. What is left
+    after a full collection tells a leak from that, so the driver collects often and logs it."""
+    settings, log = rig.job.settings, rig.stack.home / _GC_LOG
+    conf = settings.spark.conf | {
+        "spark.cleaner.periodicGC.interval": "10s",
+        "spark.driver.extraJavaOptions": f"-Xlog:gc:file={log}",
+    }
+    rig.job.stop()
+    rig.job.settings = replace(settings, spark=replace(settings.spark, conf=conf))
+    rig.job.start()
+    rig.await_stream()
+    wait_for("a full collection", lambda: _live_heap(rig))
+
+
+def _live_heap(rig):
+    sizes = re.findall(r"System\.gc.*->(\d+)M", (rig.stack.home / _GC_LOG).read_text())
+    return int(sizes[-1]) << 20 if sizes else 0
 
 
 def judge(name, sizes):
@@ -51,6 +76,7 @@ def _sample(rig):
     sizes = {
         "driver": _resident(rig.job.family()[:1]),
         "driver-jvm": _resident(running(rig.job.family(), "SparkSubmit")),
+        "driver-jvm-live-heap": _live_heap(rig),
         "python-workers": _resident(rig.python_workers()),
         "serving-workers": _resident([worker.family()[0] for worker in rig.workers]),
         "redis-states": states,
