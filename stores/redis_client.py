@@ -64,5 +64,6 @@ def get_many(client: Client, keys: list[bytes]) -> list[bytes | None]:
 def primaries(client: Client) -> list[Client]:
     """A plain client for each server that takes writes."""
     if isinstance(client, redis.RedisCluster):
-        return [client.get_redis_connection(node) for node in client.get_primaries()]
+        nodes = client.get_primaries()  # type: ignore[no-untyped-call]
+        return [client.get_redis_connection(node) for node in nodes]
     return [client]
