@@ -1,0 +1,153 @@
+"""Kafka to Redis: how fast a backlog drains, and how soon a live event shows."""
+
+import functools
+import subprocess
+import sys
+import time
+from collections.abc import Callable
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+from pyspark import cloudpickle
+
+from benchmarks import load, plain_stream
+from benchmarks import rig as shared
+from benchmarks.result import Result
+from benchmarks.rig import environment, freshrank, rig, running
+from freshrank.cli.demo.counts import stored_headers
+from freshrank.schemas.settings import Settings
+from freshrank.stores.ledger import Ledgers, totals
+from freshrank.stores.progress import progress
+from freshrank.stores.redis_client import connect
+from freshrank.stores.spark import spark_session
+from freshrank.stores.user_states import UserStates
+from freshrank.streaming.job import stream
+
+_WARM_UP_EVENTS = 100_000
+_RATE, _WARM_UP_SECONDS, _SECONDS, _PROBE_EVERY = 5000, 30, 30, 50
+
+
+def _backlog(log: pa.Table) -> Settings:
+    settings = rig().fresh()
+    load.fill(settings, "events", load.event_records(log, settings))
+    return settings
+
+
+def _timed(label: str, work: Callable[[], object]) -> float:
+    with progress(label):
+        started = time.perf_counter()
+        work()
+        return time.perf_counter() - started
+
+
+def _drain(settings: Settings) -> None:
+    stream(settings, lambda _: None, until_caught_up=True)
+
+
+def _check_counts(settings: Settings, log: pa.Table) -> None:
+    users, counts = np.unique(log["user"].to_numpy(), return_counts=True)
+    stored = stored_headers(UserStates(connect(settings), settings), users)["events"]
+    assert np.array_equal(stored, counts), "the counts in Redis differ from the log"
+
+
+def throughput() -> list[Result]:
+    """Both pipelines read the same topic, in one Spark session, each after a warm-up."""
+    log = rig().log
+    distinct = log.take(np.sort(np.unique(log["user"].to_numpy(), return_index=True)[1]))
+    warm_up = _backlog(log.slice(0, _WARM_UP_EVENTS))
+    runs = {"stream-throughput": log, "stream-throughput-distinct-users": distinct}
+    backlogs, results = {name: _backlog(events) for name, events in runs.items()}, []
+    with spark_session(rig().settings, "bench") as spark:
+        _drain(warm_up)
+        for name, events in runs.items():
+            seconds = _timed("freshrank", functools.partial(_drain, backlogs[name]))
+            _check_counts(backlogs[name], events)
+            note = f"{len(events):,} events of {len(distinct):,} users, one a record; simulated"
+            results.append(Result(name, len(events) / seconds, "events/s", note=note))
+        if shared.with_baseline:
+            cloudpickle.register_pickle_by_value(plain_stream)
+            best = spark.sparkContext.broadcast(plain_stream.best_ads(rig().model))
+            plain_stream.catch_up(spark, warm_up, best)
+            for result in results:
+                settings, size = backlogs[result.name], len(runs[result.name])
+                work = functools.partial(plain_stream.catch_up, spark, settings, best)
+                result.baseline = size / _timed("The plain pipeline", work)
+                counted = connect(settings).hvals(f"{settings.redis.key_prefix}:events")
+                assert sum(map(int, counted)) == size
+    connect(warm_up).flushall()
+    return results
+
+
+def replay_speed() -> list[Result]:
+    """The whole command, its start included, on a sorted Parquet log that it has not seen."""
+    settings, log = rig().fresh(), rig().log
+    file, names = Path(settings.home) / "behavior_log.parquet", list(settings.interest.weights)
+    columns = {
+        "user": log["user"],
+        "time_stamp": log["time"],
+        "btag": pa.array(names).take(log["behavior"]),
+    }
+    pq.write_table(pa.table(columns | {"cate": log["category"], "brand": log["brand"]}), file)
+    command = functools.partial(
+        subprocess.run, env=environment(settings), stdout=sys.stderr, check=True
+    )
+    seconds = _timed("replay", lambda: command(freshrank("replay", file)))
+    return [
+        Result(
+            "replay-throughput", len(log) / seconds, "events/s", note=f"{len(log):,} events, packed"
+        )
+    ]
+
+
+@functools.cache
+def streamed() -> Settings:
+    """Settings whose Redis state holds the whole log."""
+    from freshrank.producers.replay import replay
+
+    settings = rig().fresh()
+    replay(rig().dataset.behaviors, settings)
+    command = freshrank("stream", "--until-caught-up")
+    subprocess.run(command, env=environment(settings), stdout=sys.stderr, check=True)
+    return settings
+
+
+def freshness() -> list[Result]:
+    """From when an event is due to be sent until Redis has it, for every fiftieth event."""
+    settings, count = streamed(), _RATE * (_WARM_UP_SECONDS + _SECONDS)
+    log, client = rig().log.slice(len(rig().log) // 2, count), connect(settings)
+    states, users = UserStates(client, settings), log["user"].to_numpy()
+    # An event is in Redis once its user's count has risen by its place among their events.
+    order = np.argsort(users, kind="stable")
+    place = np.empty(count, np.int64)
+    place[order] = np.arange(count) - np.searchsorted(users[order], users[order]) + 1
+    needed = stored_headers(states, users)["events"] + place
+    records, topic = list(load.event_records(log, settings)), settings.kafka.topic("events")
+    sender, ledgers = load.producer(settings, linger_ms=2), Ledgers(client, settings)
+    waiting: dict[int, float] = {}
+    delays: list[float] = []
+
+    def look() -> None:
+        probes = np.fromiter(waiting, np.int64, len(waiting))
+        seen = probes[stored_headers(states, users[probes])["events"] >= needed[probes]]
+        delays.extend(time.perf_counter() - waiting.pop(probe) for probe in seen.tolist())
+
+    with running(freshrank("stream"), settings) as job, progress("Measuring freshness"):
+        before = totals(ledgers.read())["events"]
+        sender.produce(topic, b'{"user":"first","behavior":"pv","category":1}')
+        while totals(ledgers.read())["events"] == before:
+            assert job.poll() is None
+            time.sleep(0.1)
+        for numbers, due in load.on_schedule(_RATE, count, tick=0.004):
+            for number, when in zip(numbers, due.tolist(), strict=True):
+                sender.produce(topic, records[number][1], records[number][0])
+                if number % _PROBE_EVERY == 0 and number >= _RATE * _WARM_UP_SECONDS:
+                    waiting[number] = when
+            sender.poll(0)
+            look()
+        while waiting:
+            assert job.poll() is None
+            time.sleep(0.004)
+            look()
+    return load.percentiles("freshness", delays, f"sent to visible in Redis, {_RATE:,} events/s")
