@@ -78,6 +78,12 @@ def consumer(settings: Settings, **overrides: Any) -> Any:
     return _client(KafkaConsumer, settings, defaults | overrides)
 
 
+def prober(settings: Settings) -> Any:
+    """A consumer for short looks into a topic, which fetches and parses little."""
+    small = {"max_poll_records": 10, "max_partition_fetch_bytes": 16_384, "fetch_max_wait_ms": 10}
+    return consumer(settings, auto_offset_reset="none", **small)
+
+
 @contextmanager
 def admin(settings: Settings) -> Iterator[Any]:
     with closing(_client(KafkaAdminClient, settings, {"request_timeout_ms": 10_000})) as client:

@@ -47,7 +47,7 @@ def reconciler(settings: Settings) -> Iterator["Reconciler"]:
     with ExitStack() as clients:
         redis = clients.enter_context(closing(connect(settings)))
         admin = clients.enter_context(kafka.admin(settings))
-        reader = kafka.consumer(settings, auto_offset_reset="none", fetch_max_wait_ms=10)
+        reader = kafka.prober(settings)
         yield Reconciler(settings, redis, admin, clients.enter_context(closing(reader)))
 
 

@@ -130,7 +130,7 @@ class Writer:
 
     @cached_property
     def _reader(self) -> Any:
-        return kafka.consumer(self._settings, auto_offset_reset="none", fetch_max_wait_ms=10)
+        return kafka.prober(self._settings)
 
     @cached_property
     def _producer(self) -> Any:
