@@ -104,6 +104,7 @@ class _Lines:
                 return self.texts[line]
             if len(whole) <= MAX_LINE_BYTES:
                 self.faults.update(dict.fromkeys(span[1:]))
+                self.texts[line] = whole
                 return whole
         return self.texts[line]
 
