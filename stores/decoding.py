@@ -144,7 +144,11 @@ def _mend_event(line: bytes) -> Event:
             except BadValue as error:
                 raise ValueError(f"{name} {error}") from None
             fields[name] = key if key >= 0 else text
-    return msgspec.convert(fields | {"time": float(fields["time"])}, Event)
+    try:
+        time = float(fields["time"])
+    except ValueError:
+        raise ValueError("the time is not Unix seconds or milliseconds") from None
+    return msgspec.convert(fields | {"time": time}, Event)
 
 
 def _seconds(times: Sequence[float | None], sent: Longs, lines: _Lines) -> Any:
