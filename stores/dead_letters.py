@@ -49,7 +49,7 @@ def _open_letters(settings: Settings, reader: Any, ends: dict[Any, Any]) -> Iter
         place = TopicPartition(topic.name, partition)
         resent, ends[place] = reader.committed(place) or 0, OffsetAndMetadata(end, "", -1)
         for record in kafka.read_range(reader, topic.name, partition, first, end):
-            with suppress(msgspec.DecodeError):
+            with suppress(msgspec.DecodeError, ValueError, RecursionError):
                 letter = msgspec.json.decode(record.value or b"", type=DeadLetter)
                 origin = (letter.topic_id, letter.partition, letter.offset, letter.line)
                 if record.offset < resent:
