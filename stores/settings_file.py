@@ -82,6 +82,8 @@ def _assign(values: dict[str, Any], path: list[str], value: Any) -> None:
         section = getattr(section, table, None)
         # Setting one entry of a table keeps that table's other defaults.
         values = values.setdefault(table, dict(section) if isinstance(section, dict) else {})
+        if not isinstance(values, dict):
+            return  # the file's own mistake, which validation names
     values[path[-1]] = value
 
 
