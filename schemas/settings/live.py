@@ -34,7 +34,7 @@ class FeedbackSettings(Section, frozen=True):
 
 
 class StreamSettings(Section, frozen=True):
-    idle_days: Positive = 30.0
+    idle_days: Annotated[float, Meta(gt=0, le=36_500)] = 30.0
     checkpoint_dir: str = ""  # a path or URI; empty: under the home
 
 
