@@ -16,6 +16,7 @@ from freshrank.schemas.errors import UserError
 # Each gives the figure that it is named after, and related ones.
 BENCHMARKS = {
     "stream-throughput": "stream:throughput",
+    "stream-bad-records": "stream:throughput_with_bad_records",
     "freshness-p99": "stream:freshness",
     "serve-throughput": "serve:throughput",
     "topics-p99": "serve:round_trip",

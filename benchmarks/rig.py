@@ -1,4 +1,4 @@
-"""What the live benchmarks share: simulated data, a model trained on it, and servers of their own."""
+"""What the live benchmarks share: simulated data, its model, and servers of their own."""
 
 import functools
 import os
@@ -58,7 +58,7 @@ class Rig:
 
 @functools.cache
 def rig() -> Rig:
-    """The data and model are made anew, unless FRESHRANK_BENCH_DIR names a folder to keep them in."""
+    """Data and model are made anew, unless FRESHRANK_BENCH_DIR names a folder to keep them."""
     home = Path(tempfile.mkdtemp(prefix="freshrank-bench-"))
     lifetime.callback(shutil.rmtree, home, ignore_errors=True)
     kept = Path(os.environ.get("FRESHRANK_BENCH_DIR", home))

@@ -108,6 +108,7 @@ def round_trip() -> list[Result]:
                 sent += 1
             if record := listener.poll(0.001):
                 heard.append((time.perf_counter(), record.value()))
+    sender.flush()
     listener.close()
     answered = [(when, int(checked(value).id)) for when, value in heard]
     warm = _RATE * _WARM_UP_SECONDS

@@ -25,7 +25,7 @@ from freshrank.stores.spark import spark_session
 from freshrank.stores.user_states import UserStates
 from freshrank.streaming.job import stream
 
-_WARM_UP_EVENTS = 100_000
+_WARM_UP_EVENTS, _BAD_EVERY = 300_000, 1000
 _RATE, _WARM_UP_SECONDS, _SECONDS, _PROBE_EVERY = 5000, 30, 30, 50
 
 
@@ -66,6 +66,7 @@ def throughput() -> list[Result]:
             _check_counts(backlogs[name], events)
             note = f"{len(events):,} events of {len(distinct):,} users, one a record; simulated"
             results.append(Result(name, len(events) / seconds, "events/s", note=note))
+        connect(warm_up).flushall()
         if shared.with_baseline:
             cloudpickle.register_pickle_by_value(plain_stream)
             best = spark.sparkContext.broadcast(plain_stream.best_ads(rig().model))
@@ -78,6 +79,26 @@ def throughput() -> list[Result]:
                 assert sum(map(int, counted)) == size
     connect(warm_up).flushall()
     return results
+
+
+def throughput_with_bad_records() -> list[Result]:
+    """The whole command, its start included, with and without one cut-off record in a thousand."""
+    log, rates = rig().log, []
+    for every in (len(log) + 1, _BAD_EVERY):
+        settings = rig().fresh()
+        records = enumerate(load.event_records(log, settings), 1)
+        load.fill(settings, "events", ((k, v if n % every else v[:-9]) for n, (k, v) in records))
+        rates.append(len(log) / _timed("stream", functools.partial(_run_stream, settings)))
+        counts = totals(Ledgers(connect(settings), settings).read())
+        bad = len(log) // every
+        assert (counts["events"], counts["dead_letters"]) == (len(log) - bad, bad)
+    note = "baseline: the same with no bad record; JVM start included"
+    return [Result("stream-bad-records", rates[1], "events/s", rates[0], note)]
+
+
+def _run_stream(settings: Settings) -> None:
+    command = freshrank("stream", "--until-caught-up")
+    subprocess.run(command, env=environment(settings), stdout=sys.stderr, check=True)
 
 
 def replay_speed() -> list[Result]:
@@ -108,8 +129,7 @@ def streamed() -> Settings:
 
     settings = rig().fresh()
     replay(rig().dataset.behaviors, settings)
-    command = freshrank("stream", "--until-caught-up")
-    subprocess.run(command, env=environment(settings), stdout=sys.stderr, check=True)
+    _run_stream(settings)
     return settings
 
 
@@ -150,4 +170,5 @@ def freshness() -> list[Result]:
             assert job.poll() is None
             time.sleep(0.004)
             look()
+    sender.flush()
     return load.percentiles("freshness", delays, f"sent to visible in Redis, {_RATE:,} events/s")

@@ -22,6 +22,7 @@ from freshrank.core.features import (
 from freshrank.core.jit import inner_kernel, lean_kernel
 
 Term = tuple[str, ...]
+_unsigned = np.uint64  # spares the check for a negative index, in the hottest loop
 
 BY_USER, BY_AD, BY_PRICE, BY_CATEGORY, BY_BRAND_HISTORY, BY_PAIR = range(6)
 _GROUP_FIELDS = (
@@ -64,7 +65,9 @@ def term_names(linear: Linear) -> list[Term]:
 
 @inner_kernel
 def weight_index(terms: Ints, term: int, fields: Ints, size: int) -> int:
-    first, second, third = fields[terms[term, 0]], fields[terms[term, 1]], fields[terms[term, 2]]
+    at = _unsigned(term)
+    first, second = fields[_unsigned(terms[at, 0])], fields[_unsigned(terms[at, 1])]
+    third = fields[_unsigned(terms[at, 2])]
     return mix(term + (first << 8) + (second << 36) + third * 0x2545F4914F6CDD1D) & size - 1
 
 
@@ -72,7 +75,8 @@ def weight_index(terms: Ints, term: int, fields: Ints, size: int) -> int:
 def group_sum(linear: Linear, group: int, fields: Ints) -> float:
     total = as_single(0)
     for term in range(linear.groups[group], linear.groups[group + 1]):
-        total += linear.weights[weight_index(linear.terms, term, fields, len(linear.weights))]
+        index = weight_index(linear.terms, term, fields, len(linear.weights))
+        total += linear.weights[_unsigned(index)]
     return total
 
 

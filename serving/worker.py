@@ -1,9 +1,12 @@
 """Answers the request topic, as one member of a consumer group."""
 
+import gc
 import logging
+import sys
 import time
 from collections import deque
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing, suppress
 from typing import Any, NamedTuple
 
@@ -13,12 +16,14 @@ from kafka.errors import KafkaError
 
 from freshrank.schemas.messages import Request, Response
 from freshrank.schemas.settings import Settings
+from freshrank.serving.metrics import ERRORS, Answer
 from freshrank.serving.requests import read_request
 from freshrank.stores import kafka
 
 log = logging.getLogger(__name__)
 
-Answer = Callable[[Sequence[Request]], list[Response]]
+_Polled = dict[Any, list[Any]]  # records by partition
+_OVERLAP_FROM = 200
 _COMMIT_SECONDS = 0.5
 _MAX_UNDELIVERED = 20_000
 _MAX_KEY_BYTES = 1024
@@ -83,6 +88,10 @@ def serve_topic(
 ) -> None:
     """Runs until it is interrupted or `stopping`. Outlasts Kafka's outages once it has started."""
     kafka.ensure_topics(settings)
+    # Full collections would walk numba's heap, and threads would wait 5 ms for each other.
+    gc.freeze()
+    gc.set_threshold(20_000)
+    sys.setswitchinterval(0.0005)
     while not stopping():
         try:
             _consume(settings, answer, on_ready, stopping)
@@ -96,21 +105,36 @@ def _consume(
 ) -> None:
     kafka.ensure_topics(settings, "requests", "responses")
     topic, encode = settings.kafka.topic("responses"), msgspec.json.Encoder().encode
-    with closing(kafka.producer(settings)) as producer, closing(_join(settings)) as consumer:
+    with (
+        closing(kafka.producer(settings)) as producer,
+        closing(_join(settings)) as consumer,
+        ThreadPoolExecutor(1) as ranking,
+    ):
         outbox, partitions = _Outbox(consumer, on_ready), len(producer.partitions_for(topic))
+
+        def send(polled: _Polled, responses: Iterator[Response]) -> None:
+            for place, records in polled.items():
+                partition = place.partition % partitions
+                futures = [
+                    producer.send(topic, encode(next(responses)), _key(it), None, partition)
+                    for it in records
+                ]
+                outbox.add(_Sent(place, records[-1].offset + 1, futures))
+
         consumer.subscribe([settings.kafka.topic("requests")], listener=outbox)
+        # Under a backlog, one batch is ranked, free of the GIL, while its neighbours are moved.
+        ahead: tuple[_Polled, Future[Iterator[Response]]] | None = None
         try:
-            while not stopping():
-                polled = consumer.poll(timeout_ms=200)
+            while ahead or not stopping():
+                polled = {} if stopping() else consumer.poll(timeout_ms=0 if ahead else 200)
                 read = [read_request(it.value) for records in polled.values() for it in records]
-                responses = iter(_answer_all(read, answer))
-                for place, records in polled.items():
-                    partition = place.partition % partitions
-                    futures = [
-                        producer.send(topic, encode(next(responses)), _key(it), None, partition)
-                        for it in records
-                    ]
-                    outbox.add(_Sent(place, records[-1].offset + 1, futures))
+                behind, ahead = ahead, None
+                if len(read) >= _OVERLAP_FROM:
+                    ahead = polled, ranking.submit(_answer_all, read, answer)
+                if behind:
+                    send(behind[0], behind[1].result())
+                if not ahead:
+                    send(polled, _answer_all(read, answer))
                 outbox.settle()
                 outbox.commit_when_due()
         except KeyboardInterrupt:
@@ -138,7 +162,7 @@ def _key(request: Any) -> bytes | None:
     return key and key[:_MAX_KEY_BYTES]
 
 
-def _answer_all(read: list[Request | Response], answer: Answer) -> list[Response]:
+def _answer_all(read: list[Request | Response], answer: Answer) -> Iterator[Response]:
     requests = [it for it in read if isinstance(it, Request)]
     answers = iter(answer(requests) if requests else ())
-    return [next(answers) if isinstance(it, Request) else it for it in read]
+    return (next(answers) if isinstance(it, Request) else it for it in read)
