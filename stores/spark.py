@@ -119,8 +119,9 @@ def _jvm(settings: Settings, name: str) -> Iterator[dict[str, str]]:
     conf = {
         "spark.master": f"local[{_cores()},{_TASK_ATTEMPTS}]",
         "spark.driver.memory": settings.spark.driver_memory,
-        # Nearly all that a task allocates dies young, so G1's write barriers are pure cost.
-        "spark.driver.defaultJavaOptions": "-XX:+UseParallelGC",
+        # Nearly all that a task allocates dies young, so G1's write barriers are pure cost,
+        # and a small young generation stays in cache.
+        "spark.driver.defaultJavaOptions": "-XX:+UseParallelGC -XX:MaxNewSize=256m",
         "spark.ui.showConsoleProgress": "false",
         **_own_conf(settings),
     }
