@@ -18,14 +18,14 @@ _SCHEMA = "user long, time long, behavior string, category long, brand long"
 _LANDMARK, _HALF_LIFE, _EXPIRY = 1_494_000_000, 7 * 86_400, 30 * 86_400
 _LISTS, _FROM_EACH_AXIS, _PIPELINE = 10, 250, 2000
 
-BestAds = dict[str, dict[bytes, list[int]]]
+BestAds = dict[str, dict[bytes, list[bytes]]]
 
 
 def best_ads(model: Model) -> BestAds:
-    """For each category and brand, the rows of its best ads."""
+    """For each category and brand, the rows of its best ads, ready to send."""
     return {
         name: {
-            b"%d" % key: axis.ads[start : min(end, start + _FROM_EACH_AXIS)].tolist()
+            b"%d" % key: [b"%d" % ad for ad in axis.ads[start:end][:_FROM_EACH_AXIS].tolist()]
             for key, start, end in zip(
                 axis.lookup.keys.tolist(),
                 axis.starts[:-1].tolist(),

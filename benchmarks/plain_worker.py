@@ -4,6 +4,7 @@ It batches as ours does, keeps ad features in process, and scores the same numbe
 with fewer terms than ours. Its weights are arbitrary: only its speed is compared.
 """
 
+import gc
 import json
 from contextlib import suppress
 
@@ -32,7 +33,7 @@ def main() -> None:
     popular = model.catalog.popular[:CANDIDATES]
 
     def rank(request: dict, profile: np.ndarray, recall: set, *scores: dict) -> dict:
-        ads = np.fromiter(map(int, recall), np.int32, len(recall))
+        ads = np.fromstring(b" ".join(recall), np.int32, sep=" ")
         ads = np.concatenate([ads, popular[: CANDIDATES - len(ads)]])
         logits = (
             base[ads] + by_category[profile[3], rows[0][ads]] + by_price[profile[4], price[ads]]
@@ -57,9 +58,10 @@ def main() -> None:
         }
 
     pipeline = redis.Redis.from_url(settings.redis.url).pipeline(transaction=False)
-    producer, topic = kafka.producer(settings), settings.kafka.topic("responses")
+    producer, topic = kafka.producer(settings, linger_ms=20), settings.kafka.topic("responses")
     consumer = kafka.consumer(settings, group_id=f"{topic}.plain", auto_offset_reset="earliest")
     consumer.subscribe([settings.kafka.topic("requests")])
+    gc.freeze()
     while True:
         records = [record for own in consumer.poll(timeout_ms=200).values() for record in own]
         if not records:
@@ -71,8 +73,11 @@ def main() -> None:
                 pipeline.hgetall(f"{prefix}:{axis}:{request['user']}")
         replies = pipeline.execute()
         profiles = profile_codes(model.profiles, np.array([it["user"] for it in requests]))
-        for i, (record, request) in enumerate(zip(records, requests, strict=True)):
-            response = rank(request, profiles[i], *replies[3 * i : 3 * i + 3])
+        responses = [
+            rank(request, profiles[i], *replies[3 * i : 3 * i + 3])
+            for i, request in enumerate(requests)
+        ]
+        for record, response in zip(records, responses, strict=True):
             producer.send(topic, json.dumps(response).encode(), partition=record.partition)
         producer.flush()
         consumer.commit_async()
