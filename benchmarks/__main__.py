@@ -20,6 +20,7 @@ BENCHMARKS = {
     "freshness-p99": "stream:freshness",
     "serve-throughput": "serve:throughput",
     "topics-p99": "serve:round_trip",
+    "http-p99": "http:round_trip",
     "replay-throughput": "stream:replay_speed",
     "lr": "lr:run",
     "gap": "gap:run",

@@ -1,14 +1,17 @@
 """`stream`, `serve` and `recommend`."""
 
-from contextlib import closing
+import logging
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from freshrank.cli.common import Context, command, typed_id
-from freshrank.cli.stack import with_services, with_spark
+from freshrank.cli.stack import local_stack, with_services, with_spark
 from freshrank.schemas.errors import UserError
 from freshrank.schemas.messages import MAX_ITEMS, Request, Response
+from freshrank.schemas.settings.live import StreamSettings
 
 if TYPE_CHECKING:
     from freshrank.streaming.reconcile import Standing
@@ -42,16 +45,41 @@ def stream(
 
     def report(standing: "Standing") -> None:
         nonlocal last, due
+        publish(standing)
         if (text := _summary(standing)) != last and time.monotonic() > due:
             last, due = text, time.monotonic() + _REPORT_SECONDS
             stderr.print(text)
 
-    stderr.print("Starting the streaming job ...")
-    standing = job.stream(
-        settings, report, until_caught_up=until_caught_up, accept_loss=accept_loss, rebuild=rebuild
-    )
+    with _stream_metrics(settings.stream, job.log) as publish:
+        stderr.print("Starting the streaming job ...")
+        standing = job.stream(
+            settings,
+            report,
+            until_caught_up=until_caught_up,
+            accept_loss=accept_loss,
+            rebuild=rebuild,
+        )
     record = {"events": 0, "dead_letters": 0, **standing.counts, "lag": standing.lag}
     context.emit(record, f"Caught up. {_summary(standing)}")
+
+
+@contextmanager
+def _stream_metrics(
+    settings: StreamSettings, job_log: logging.Logger
+) -> Iterator[Callable[["Standing"], None]]:
+    if not settings.metrics_port:
+        yield lambda _: None
+        return
+    from freshrank.serving.http_server import listen, serving_http
+    from freshrank.streaming.metrics import StreamMetrics
+
+    metrics = StreamMetrics()
+    job_log.addFilter(metrics.count_restart)
+    with (
+        listen(settings.metrics_host, settings.metrics_port, "stream.metrics_") as listener,
+        serving_http(metrics.app(), listener),
+    ):
+        yield metrics.report
 
 
 def _summary(standing: "Standing") -> str:
@@ -66,16 +94,35 @@ def _summary(standing: "Standing") -> str:
 @app.command()
 @command
 def serve(context: Context) -> None:
-    """Answer requests."""
+    """Answer requests, from the topic and over HTTP."""
+    from freshrank.serving.http_api import http_api
+    from freshrank.serving.http_guard import is_loopback
+    from freshrank.serving.http_server import listen, serving_http
+    from freshrank.serving.metrics import counted
     from freshrank.serving.recommender import Recommender
     from freshrank.serving.worker import serve_topic
+    from freshrank.stores.models import LiveModel
 
+    own = context.settings.serve
+    if not (own.key or is_loopback(own.host)):
+        raise UserError(
+            f"`serve.host` is {own.host}, which is not loopback, so HTTP needs a key. "
+            "Set FRESHRANK_SERVE_API_KEY (`serve.api_key`) to a long random string."
+        )
     settings = with_services(context.settings, "kafka", "redis")
-    recommender, topic = Recommender(settings), settings.kafka.topic("requests")
-    recommender.answer([Request("warm-up", 0)])
-    serve_topic(
-        settings, recommender.answer, lambda: context.emit({"serving": topic}, f"Serving {topic}.")
-    )
+    live, topic = LiveModel(settings), settings.kafka.topic("requests")
+    with listen(own.host, own.port, "serve.") as listener:
+        for_topic, for_http = Recommender(settings, live), Recommender(settings, live)
+        for recommender in (for_topic, for_http):
+            recommender.answer([Request("warm-up", 0)])
+        with (
+            serving_http(http_api(own, for_http.answer, live), listener, own.key) as url,
+            local_stack(settings).processes.announce("http", url),
+        ):
+            record, text = {"serving": topic, "http": url}, f"Serving {topic} and {url}"
+            serve_topic(
+                settings, counted(for_topic.answer, "topic"), lambda: context.emit(record, text)
+            )
 
 
 @app.command()

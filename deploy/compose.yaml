@@ -81,7 +81,6 @@ services:
       FRESHRANK_SERVE_HOST: 0.0.0.0
       FRESHRANK_SERVE_PORT: 8080
       FRESHRANK_SERVE_API_KEY: ${FRESHRANK_SERVE_API_KEY:?set it to a long random string}
-      FRESHRANK_SERVE_ADMIN_KEY: ${FRESHRANK_SERVE_ADMIN_KEY:?set it to another long random string}
     ports:
       - 127.0.0.1:8080:8080
     healthcheck:

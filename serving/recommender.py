@@ -39,8 +39,9 @@ class _Exported(msgspec.Struct):
 class Recommender:
     """Not thread-safe."""
 
-    def __init__(self, settings: Settings) -> None:
-        self._settings, self._keys, self._live = settings, Keys(settings), LiveModel(settings)
+    def __init__(self, settings: Settings, live: LiveModel | None = None) -> None:
+        self._settings, self._keys = settings, Keys(settings)
+        self._live = live or LiveModel(settings)
         self._ranker = Ranker(self._live.current(), rules_from(settings))
         self._redis: Client | None = None
         self._retry_at = 0.0

@@ -5,7 +5,7 @@ import logging
 import sys
 import time
 from collections import deque
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing, suppress
 from typing import Any, NamedTuple
@@ -164,5 +164,7 @@ def _key(request: Any) -> bytes | None:
 
 def _answer_all(read: list[Request | Response], answer: Answer) -> Iterator[Response]:
     requests = [it for it in read if isinstance(it, Request)]
+    if refused := len(read) - len(requests):
+        ERRORS.labels("topic", "bad-request").inc(refused)
     answers = iter(answer(requests) if requests else ())
     return (next(answers) if isinstance(it, Request) else it for it in read)

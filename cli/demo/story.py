@@ -5,6 +5,7 @@ import time
 from collections.abc import Iterator
 from contextlib import closing
 from typing import Any
+from urllib.parse import urlencode
 
 import msgspec
 import numpy as np
@@ -144,9 +145,11 @@ class Story:
         run = "./run" if os.access("run", os.X_OK) and os.path.isfile("run") else "freshrank"  # noqa: PTH113
         tries = [f"{run} recommend {user}", f"{run} user show {user}", f"{run} status"]
         http = local_stack(self._settings).addresses().get("http")
+        if http:
+            key = ' -H "Authorization: Bearer $YOUR_API_KEY"' if self._settings.serve.key else ""
+            tries.append(f"curl{key} '{http}/v1/recommend?{urlencode({'user': user, 'n': 5})}'")
         lines = ["\nEverything stays up until you press Ctrl-C. In another terminal, try:"]
         lines += [f"  {line}" for line in tries]
-        lines += [f"Or play with a user in the console: {http}"] * bool(http)
         self._context.emit({"step": "ready", "try": tries, "http": http}, "\n".join(lines))
 
 

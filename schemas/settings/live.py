@@ -8,6 +8,8 @@ from freshrank.schemas.settings.section import Count, Section
 
 MAX_BEHAVIORS = 6
 Positive = Annotated[float, Meta(gt=0)]
+Host = Annotated[str, Meta(min_length=1)]
+Port = Annotated[int, Meta(ge=0, le=65535)]
 
 
 class InterestSettings(Section, frozen=True):
@@ -36,7 +38,17 @@ class FeedbackSettings(Section, frozen=True):
 class StreamSettings(Section, frozen=True):
     idle_days: Annotated[float, Meta(gt=0, le=36_500)] = 30.0
     checkpoint_dir: str = ""  # a path or URI; empty: under the home
+    metrics_host: Host = "127.0.0.1"
+    metrics_port: Port = 0  # 0: no /healthz and /metrics
 
 
 class ServeSettings(Section, frozen=True):
     max_batch: Count = 1000
+    host: Host = "127.0.0.1"
+    port: Port = 0  # 0: a free one
+    api_key: str = ""
+
+    @property
+    def key(self) -> str:
+        """A key from a file often ends in a newline, which no header can carry."""
+        return self.api_key.strip()
