@@ -11,7 +11,16 @@ from freshrank.core.jit import inner_kernel, lean_kernel
 from freshrank.core.model import Model
 from freshrank.core.recall import Planner, make_plan, new_planner
 from freshrank.core.rules import Rules
-from freshrank.core.state import MAX_WORDS, States, User, copy_user, new_user, pack, unpack
+from freshrank.core.state import (
+    MAX_WORDS,
+    States,
+    User,
+    copy_user,
+    join_states,
+    new_user,
+    pack,
+    unpack,
+)
 
 FEEDBACK = 8
 # `kind` is a behaviour's code, or FEEDBACK plus a kind from exposure.py. Feedback has its ad in
@@ -81,6 +90,10 @@ class Updater:
         self.model = model
         self._planner, self._rules = new_planner(model, rules), rules
         self._rooms = (new_user(), new_user())
+
+    def compile(self) -> None:
+        nothing = np.zeros(0, ACTION), np.zeros(0, np.int32), np.zeros(1, np.int64)
+        self.update(join_states([]), *nothing, stamp=1)
 
     def update(
         self, old: States, actions: Records, order: Ints, starts: Longs, stamp: int

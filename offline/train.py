@@ -109,7 +109,11 @@ def _validate_live(
 
 def train(directory: str, settings: Settings) -> tuple[Published, dict[str, Any]]:
     """Reads a data folder, builds a model and publishes it. Also gives the report."""
-    dataset, store = ingest(directory, settings), ModelStore(settings)
+    return train_on(ingest(directory, settings), settings)
+
+
+def train_on(dataset: Dataset, settings: Settings) -> tuple[Published, dict[str, Any]]:
+    store = ModelStore(settings)
     with ThreadPoolExecutor(1) as meanwhile, ExitStack() as running:
         if dataset.behaviors:
             meanwhile.submit(compile_kernels, settings)

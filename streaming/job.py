@@ -5,6 +5,8 @@ import logging
 import re
 import time
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
 
 from kafka.errors import KafkaError
 from msgspec.structs import replace
@@ -13,7 +15,8 @@ from pyspark.errors import PySparkException
 from pyspark.sql import SparkSession
 from pyspark.sql.streaming.query import StreamingQuery
 
-from freshrank.core.update import UnreadableStateError
+from freshrank.core.rules import rules_from
+from freshrank.core.update import UnreadableStateError, Updater
 from freshrank.schemas.errors import UserError
 from freshrank.schemas.settings import Settings
 from freshrank.stores.kafka import KafkaUnavailableError
@@ -53,11 +56,15 @@ def stream(
 ) -> Standing:
     """Runs until interrupted or `stopping`, or until the backlog at its start is in Redis."""
     settings = replace(settings, home=str(settings.home_path))
-    LiveModel(settings).current()
+    model = LiveModel(settings).current()
     job = _Job(settings, report, until_caught_up, stopping)
     job.persist(lambda checker: job.prepare(checker, accept_loss, rebuild))
     if not job.done:
-        with spark_session(settings, "stream") as spark:
+        with ExitStack() as running:
+            # Local workers then find the kernel compiled, and do not each compile it.
+            with ThreadPoolExecutor(1) as meanwhile:
+                meanwhile.submit(Updater(model, rules_from(settings)).compile)
+                spark = running.enter_context(spark_session(settings, "stream"))
             try:
                 job.persist(lambda checker: job.run(checker, spark))
             except (Py4JError, ConnectionRefusedError):

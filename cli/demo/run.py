@@ -16,7 +16,8 @@ from freshrank.cli.common import Context
 from freshrank.cli.demo.story import Story
 from freshrank.cli.sandbox import ANNOUNCEMENT, sandbox_root, sandboxed
 from freshrank.cli.stack import local_stack, temporary_services, with_spark
-from freshrank.offline.train import train
+from freshrank.offline.recall.learning import compile_kernels
+from freshrank.offline.train import train_on
 from freshrank.producers.replay import replay
 from freshrank.producers.simulator import simulate
 from freshrank.schemas.errors import UserError
@@ -46,11 +47,12 @@ def run_demo(context: Context, directory: str | None, check: bool) -> None:
         services = parts.enter_context(temporary_services(own))
         parts.enter_context(_clearing_sandboxes(own, services))
         settings = sandboxed(own, name)
-        directory = directory or _simulated(folder / "data")
-        dataset = ingest(directory, settings)
+        dataset = ingest(directory or _simulated(folder / "data"), settings)
         spark_settings = with_spark(settings, kafka=True)
-        parts.enter_context(spark_session(spark_settings, "demo"))
-        train(directory, spark_settings)
+        with ThreadPoolExecutor(1) as meanwhile:
+            meanwhile.submit(compile_kernels, settings)
+            parts.enter_context(spark_session(spark_settings, "demo"))
+            train_on(dataset, spark_settings)
         with progress("Waiting for Kafka and Redis"):
             settings = sandboxed(services(), name)
             kafka.ensure_topics(settings)
