@@ -13,6 +13,8 @@ from freshrank.schemas.settings.services import KafkaSettings, RedisSettings, Sp
 from tests.containers import docker_answers, kafka_container, redis_container
 from tests.runner import Cli
 
+collect_ignore = ["deployment"]  # slow; `./run test tests/deployment` runs them
+
 
 class Services(NamedTuple):
     kafka: str

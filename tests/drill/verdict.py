@@ -77,7 +77,7 @@ def compare_states(lanes, found, wanted):
             same = _unstamped(ours) == _unstamped(theirs)
             outcome = "users_same_bytes" if same else "users_different"
         else:
-            outcome = "users_same_interests" if _alike(ours, theirs) else "users_different"
+            outcome = "users_same_interests" if alike(ours, theirs) else "users_different"
         tally[outcome] += 1
     return tally
 
@@ -96,7 +96,7 @@ def _interests(value):
     return [np.sort(table, order="key") for table in np.split(rows, sizes[:1])]
 
 
-def _alike(ours, theirs):
+def alike(ours, theirs):
     """Order moves rows, rounds sums differently, and decides what a full table has dropped."""
     for own, other in zip(_interests(ours), _interests(theirs), strict=True):
         if len(own) != len(other):
