@@ -126,6 +126,7 @@ def _consume(
         ahead: tuple[_Polled, Future[Iterator[Response]]] | None = None
         try:
             while ahead or not stopping():
+                _keep_joining(consumer)
                 polled = {} if stopping() else consumer.poll(timeout_ms=0 if ahead else 200)
                 read = [read_request(it.value) for records in polled.values() for it in records]
                 behind, ahead = ahead, None
@@ -154,6 +155,16 @@ def _join(settings: Settings) -> Any:
         heartbeat_interval_ms=1000,
         metadata_max_age_ms=10_000,
     )
+
+
+def _keep_joining(consumer: Any) -> None:
+    """Has the next poll finish a rebalance that the last one left open.
+
+    kafka-python 3.0.13 forgets one that a change of metadata began, if a poll times out during it.
+    The consumer is then left with no partitions and no heartbeat, for good.
+    """
+    if consumer._coordinator.rejoining:
+        consumer._coordinator.request_rejoin()
 
 
 def _key(request: Any) -> bytes | None:

@@ -3,6 +3,7 @@
 import json
 import subprocess
 import threading
+import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager
@@ -10,6 +11,7 @@ from contextlib import closing, contextmanager
 import jsonschema
 import msgspec
 import pytest
+from kafka.coordinator.assignors.range import RangePartitionAssignor
 
 from freshrank.offline.train import train
 from freshrank.producers.replay import replay
@@ -19,6 +21,7 @@ from freshrank.serving.recommender import Recommender
 from freshrank.serving.requests import read_request
 from freshrank.serving.topic_client import TopicClient
 from freshrank.serving.worker import serve_topic
+from freshrank.stores import kafka
 from freshrank.stores.tables import ingest
 from tests.core.shop import shop
 from tests.streaming.pipeline import catch_up, eventually, publish, read, send, views
@@ -188,6 +191,25 @@ def test_two_workers_share_the_topic_and_one_takes_over(settings):
             eventually(shared)
         ask()
         assert set(asked[-2:]) <= {it.id for it in first}
+
+
+def test_a_new_partition_is_served_though_its_rebalance_outlasts_a_poll(settings, monkeypatch):
+    publish(settings, shop())
+    assign = RangePartitionAssignor.assign
+
+    def slowly(cluster, members):
+        time.sleep(0.3)
+        return assign(cluster, members)
+
+    send(settings, [request("before")], "requests")
+    with worker(settings), kafka.admin(settings) as admin:
+        answers(settings, 1)
+        monkeypatch.setattr(RangePartitionAssignor, "assign", staticmethod(slowly))
+        topic = settings.kafka.topic("requests")
+        admin.create_partitions({topic: 3})
+        eventually(lambda: len(admin.describe_topics([topic])[0]["partitions"]) == 3)
+        send(settings, [request("after")], "requests", partition=2)
+        assert {it["id"] for it in answers(settings, 2)} == {"before", "after"}
 
 
 def test_a_request_stays_open_until_it_is_answered(settings):
