@@ -1,5 +1,6 @@
 """Kafka clients and topics. Every client gets its address and security from here."""
 
+import logging
 import time
 from collections.abc import Iterable, Iterator
 from contextlib import closing, contextmanager
@@ -37,6 +38,16 @@ class KafkaUnavailableError(UserError):
     """No broker answered, or none would let us in."""
 
 
+class _FailedConnections(logging.Handler):
+    """kafka-python only logs why it cannot connect, and then raises a bare timeout."""
+
+    first: object = None
+
+    def emit(self, record: logging.LogRecord) -> None:
+        errors = (it for it in record.args or () if isinstance(it, Exception))
+        self.first = self.first or next(errors, None)
+
+
 def _client(kind: Any, settings: Settings, options: dict[str, Any]) -> Any:
     kafka = settings.kafka
     shared = {
@@ -53,13 +64,19 @@ def _client(kind: Any, settings: Settings, options: dict[str, Any]) -> Any:
     }
     if kind is KafkaAdminClient:
         del shared["metrics_enabled"]
+    failed, log = _FailedConnections(logging.WARNING), logging.getLogger("kafka.net.manager")
+    log.addHandler(failed)
     try:
         return kind(**shared | options)
     except (KafkaError, OSError) as error:
+        cause, cure = failed.first or error, "Check that it runs, and the [kafka] settings."
+        if "socket disconnected" in str(cause):  # kafka-python drops the broker's last words
+            cure = "It hung up: check `tls`, `cert_file`, `username` and `password` in [kafka]."
         raise KafkaUnavailableError(
-            f"Cannot connect to Kafka at {kafka.bootstrap} ({error}). "
-            "Check that it runs, and the [kafka] settings."
+            f"Cannot connect to Kafka at {kafka.bootstrap} ({cause}). {cure}"
         ) from error
+    finally:
+        log.removeHandler(failed)
 
 
 def producer(settings: Settings, **overrides: Any) -> Any:
