@@ -15,7 +15,12 @@ def locate(uri: str) -> tuple[fs.FileSystem, str]:
     if "://" not in uri:
         return fs.LocalFileSystem(), str(Path(uri).expanduser().absolute())
     try:
-        filesystem, path = fs.FileSystem.from_uri(uri.replace("s3a://", "s3://", 1))
+        if uri.startswith("hdfs://"):
+            from freshrank.stores.hdfs import open_hdfs
+
+            filesystem, path = open_hdfs(uri)
+        else:
+            filesystem, path = fs.FileSystem.from_uri(uri.replace("s3a://", "s3://", 1))
     except (OSError, pa.ArrowException) as error:
         raise UserError(f"Cannot reach the {uri.split(':')[0]} storage: {error}") from None
     return filesystem, path.rstrip("/")
