@@ -122,7 +122,7 @@ def unpack(words: Words, start: int, end: int, user: User) -> bool:
         at, sound = start + HEADER_WORDS, header["format"] == FORMAT
         for table in range(len(_CAPACITY)):
             count = header["sizes"][table] * _ROW_WORDS[table]
-            sound = sound and header["sizes"][table] <= _CAPACITY[table] and at + count <= end
+            sound = sound and 0 <= header["sizes"][table] <= _CAPACITY[table] and at + count <= end
             if sound:
                 _copy(words, at, user.words, _START[table], count)
                 at += count

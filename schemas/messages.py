@@ -95,6 +95,16 @@ class DeadLetter(Struct, kw_only=True):
     truncated: Annotated[bool, Meta(description="Only the start of the line is kept.")] = False
 
 
+class Resent(Struct, frozen=True, order=True):
+    """Names a dead line that was sent again. From then on only its copy can count."""
+
+    topic_id: str
+    partition: int
+    offset: int
+    line: int
+    v: Version = 1
+
+
 class Erasure(Struct, kw_only=True):
     """Forgets what a user did before the given offsets."""
 
@@ -109,6 +119,7 @@ MESSAGES: dict[str, type[Struct]] = {
     "request": Request,
     "response": Response,
     "dead-letter": DeadLetter,
+    "resent": Resent,
     "erasure": Erasure,
 }
 

@@ -20,6 +20,7 @@ from freshrank.schemas.messages import MAX_LINE_BYTES, Event, Feedback, Id
 from freshrank.schemas.settings import Settings
 
 Message = TypeVar("Message", Event, Feedback)
+Places = Sequence[tuple[int, int]]  # a record's number, and a line within it from 1
 _CSV_COLUMNS = ("user", "time", "behavior", "category", "brand")
 _KINDS = {"impression": SHOWN, "click": CLICKED, "dismiss": DISMISSED}
 _BAD_INPUT = (msgspec.DecodeError, ValueError, RecursionError, csv.Error)
@@ -47,7 +48,8 @@ class Decoded:
 class _Lines:
     """The lines of some records, and what is wrong with each."""
 
-    def __init__(self, values: pa.Array) -> None:
+    def __init__(self, values: pa.Array, void: Places) -> None:
+        self._void = void
         trimmed = pc.ascii_trim_whitespace(
             values.fill_null(b"").cast(pa.binary()).view(pa.string())
         )
@@ -109,6 +111,9 @@ class _Lines:
         return self.texts[line]
 
     def finish(self, users: Longs, actions: Records, names: dict[int, Id]) -> Decoded:
+        for record, line in self._void:
+            if 0 < line <= self._firsts[record + 1] - self._firsts[record]:
+                self.faults[int(self._firsts[record]) + line - 1] = None
         if not self.faults:
             return Decoded(users, actions, self.records, names, [])
         good = np.ones(len(users), bool)
@@ -162,9 +167,11 @@ def _seconds(times: Sequence[float | None], sent: Longs, lines: _Lines) -> Any:
     return np.clip(seconds, 0, latest)
 
 
-def decode_events(values: pa.Array, sent: Longs, settings: Settings, catalog: Catalog) -> Decoded:
-    """`sent` holds each record's Kafka time, in seconds."""
-    lines = _Lines(values)
+def decode_events(
+    values: pa.Array, sent: Longs, settings: Settings, catalog: Catalog, void: Places = ()
+) -> Decoded:
+    """`sent` holds each record's Kafka time, in seconds. The `void` lines are passed over."""
+    lines = _Lines(values, void)
     events = lines.decode(_decode_event, _mend_event, Event(0, ""))
     actions = np.empty(len(events), ACTION)
     actions["time"] = _seconds([event.time for event in events], sent, lines)
@@ -199,8 +206,8 @@ def _fill_from_ads(events: list[Event], actions: Records, catalog: Catalog, line
             lines.faults.setdefault(line, "the event has no category, brand or ad field")
 
 
-def decode_feedback(values: pa.Array, sent: Longs) -> Decoded:
-    lines = _Lines(values)
+def decode_feedback(values: pa.Array, sent: Longs, void: Places = ()) -> Decoded:
+    lines = _Lines(values, void)
     filler = Feedback(0, 0, 0, "impression")
     reports = lines.decode(_decode_feedback, lambda it: _decode_feedback(_without_bom(it)), filler)
     actions = np.zeros(len(reports), ACTION)

@@ -29,6 +29,7 @@ _TOPIC_CONFIGS = {
     "requests": {"retention.ms": str(_DAY_MS)},
     "responses": {"retention.ms": str(_DAY_MS)},
     "dead-letters": {"retention.ms": str(35 * _DAY_MS)},
+    "resent": {"retention.ms": "-1"},
     "erasures": {"retention.ms": "-1"},
     "replays": {"cleanup.policy": "compact", "segment.ms": "600000"},
 }
@@ -112,7 +113,7 @@ def ensure_topics(settings: Settings, *names: str) -> None:
     kafka = settings.kafka
     wanted = {
         kafka.topic(name): {
-            "num_partitions": 1 if name in ("erasures", "replays") else kafka.partitions,
+            "num_partitions": 1 if name in ("erasures", "replays", "resent") else kafka.partitions,
             "replication_factor": kafka.replication,
             "configs": _TOPIC_CONFIGS[name],
         }

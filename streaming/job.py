@@ -130,7 +130,10 @@ class _Job:
             raise UserError(f"Spark has stopped ({self._told}). Start the job again.")
         self._check(checker)
         self._told = ""
-        with running_query(spark, self._settings, self.standing.positions) as query:
+        positions = self.standing.positions
+        with running_query(
+            spark, self._settings, positions, checker.resent_ahead(positions)
+        ) as query:
             try:
                 self._watch(query, checker)
             except LossError:

@@ -10,6 +10,7 @@ from pyspark.sql import SparkSession
 from pyspark.sql import functions as sql
 from pyspark.sql.streaming.query import StreamingQuery
 
+from freshrank.schemas.messages import Resent
 from freshrank.schemas.settings import Settings
 from freshrank.stores.files import locate
 from freshrank.stores.home import home_folder
@@ -28,7 +29,7 @@ _TUNING = {
 
 @contextmanager
 def running_query(
-    spark: SparkSession, settings: Settings, positions: Sequence[Position]
+    spark: SparkSession, settings: Settings, positions: Sequence[Position], resent: list[Resent]
 ) -> Iterator[StreamingQuery]:
     """Reads on from what Redis has applied. The checkpoint is new each time, and then deleted."""
     for name, value in _TUNING.items():
@@ -48,7 +49,7 @@ def running_query(
         sql.unix_seconds("timestamp").alias("sent"),
         "value",
     )
-    task = functools.partial(apply_records, settings, [it.topic.id for it in positions])
+    task = functools.partial(apply_records, settings, [it.topic.id for it in positions], resent)
     with _checkpoint(settings) as checkpoint:
         query = (
             rows.mapInArrow(task, "nothing int")

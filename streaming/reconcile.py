@@ -1,6 +1,7 @@
 """Checks Redis against Kafka, mends what can be mended, and names what is gone."""
 
 import logging
+import math
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing, contextmanager
@@ -11,9 +12,10 @@ import msgspec
 from kafka.errors import StaleMetadata
 
 from freshrank.schemas.errors import UserError
-from freshrank.schemas.messages import Erasure
+from freshrank.schemas.messages import Erasure, Resent
 from freshrank.schemas.settings import Settings
 from freshrank.stores import kafka
+from freshrank.stores.dead_letters import resent_lines
 from freshrank.stores.erasures import apply_erasure
 from freshrank.stores.ledger import APPLIED, RETIRED, Ledger, Ledgers, totals
 from freshrank.stores.position import Position, read_positions
@@ -86,6 +88,14 @@ class Reconciler:
             kafka.has_records(self._reader, position.topic.name, partition, applied, end)
             for partition, applied in enumerate(position.applied)
             if applied < (end := min(offsets.get(partition, 0), position.topic.end[partition]))
+        )
+
+    def resent_ahead(self, positions: Sequence[Position]) -> list[Resent]:
+        """The resent lines that a query from these positions will read again, sorted."""
+        starts = {(it.topic.id, n): at for it in positions for n, at in enumerate(it.applied)}
+        lines = resent_lines(self._admin, self._reader, self._settings)
+        return sorted(
+            it for it in lines if it.offset >= starts.get((it.topic_id, it.partition), math.inf)
         )
 
     def expired(self) -> list[str]:

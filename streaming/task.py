@@ -2,15 +2,18 @@
 
 import itertools
 import time
+from bisect import bisect_left
 from collections.abc import Iterator
 
 import numpy as np
 import pyarrow as pa
 
+from freshrank.core.arrays import Longs
 from freshrank.core.rules import rules_from
 from freshrank.core.update import Updater
+from freshrank.schemas.messages import Resent
 from freshrank.schemas.settings import Settings
-from freshrank.stores.decoding import decode_events, decode_feedback
+from freshrank.stores.decoding import Places, decode_events, decode_feedback
 from freshrank.stores.models import LiveModel
 from freshrank.streaming.chunk import Chunk, Lane
 from freshrank.streaming.writer import Writer
@@ -34,7 +37,10 @@ _worker: _Worker | None = None
 
 
 def apply_records(
-    settings: Settings, topic_ids: list[str], batches: Iterator[pa.RecordBatch]
+    settings: Settings,
+    topic_ids: list[str],
+    resent: list[Resent],
+    batches: Iterator[pa.RecordBatch],
 ) -> Iterator[pa.RecordBatch]:
     """Takes the columns of query.py, and gives no rows: the result is in Redis."""
     global _worker
@@ -47,10 +53,11 @@ def apply_records(
         lane, offsets = Lane(topic, topic_ids[is_feedback], partition), run["offset"].to_numpy()
         sent = run["sent"].to_numpy()
         sent = np.where(sent > 0, sent, int(time.time()))
+        void = _places(resent, lane, offsets)
         if is_feedback:
-            decoded = decode_feedback(run["value"], sent)
+            decoded = decode_feedback(run["value"], sent, void)
         else:
-            decoded = decode_events(run["value"], sent, settings, updater.model.catalog)
+            decoded = decode_events(run["value"], sent, settings, updater.model.catalog, void)
         if lane not in chunks:
             chunks[lane] = Chunk(lane, int(offsets[0]))
         chunks[lane].add(decoded, offsets)
@@ -59,6 +66,16 @@ def apply_records(
     for chunk in chunks.values():
         _worker.writer.write(chunk, updater)
     return iter(())
+
+
+def _places(resent: list[Resent], lane: Lane, offsets: Longs) -> Places:
+    """Where among these records the resent lines lie. `resent` is sorted."""
+    first, end = (
+        bisect_left(resent, Resent(lane.topic_id, lane.partition, int(offset), 0))
+        for offset in (offsets[0], offsets[-1] + 1)
+    )
+    found = [(int(np.searchsorted(offsets, it.offset)), it) for it in resent[first:end]]
+    return [(record, it.line) for record, it in found if offsets[record] == it.offset]
 
 
 def _runs(batches: Iterator[pa.RecordBatch]) -> Iterator[tuple[int, pa.RecordBatch]]:
