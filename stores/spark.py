@@ -148,12 +148,13 @@ def _jvm(settings: Settings, name: str) -> Iterator[dict[str, str]]:
         yield dict(SparkConf().getAll()) | conf
     finally:
         SparkContext._gateway = SparkContext._jvm = None
-        gateway.close()
         gateway.proc.stdin.close()
         try:
             gateway.proc.wait(10)
         except subprocess.TimeoutExpired:
             gateway.proc.kill()
+        # Only now: closing would wait for ever on a callback connection that the JVM holds open.
+        gateway.close()
 
 
 def _kill_starting_jvm() -> None:

@@ -67,9 +67,18 @@ def stream(
                 spark = running.enter_context(spark_session(settings, "stream"))
             try:
                 job.persist(lambda checker: job.run(checker, spark))
-            except (Py4JError, ConnectionRefusedError):
+            except (Py4JError, ConnectionRefusedError) as error:
+                if _follows_interrupt(error):
+                    raise KeyboardInterrupt from None
                 raise UserError("Spark's JVM has ended. Start the job again.") from None
     return job.standing
+
+
+def _follows_interrupt(error: BaseException | None) -> bool:
+    """Ctrl-C in the middle of a call breaks py4j's connection, and the next call with it."""
+    while error and not isinstance(error, KeyboardInterrupt):
+        error = error.__context__
+    return error is not None
 
 
 def _refuse_lossy_rebuild(checker: Reconciler, accept_loss: bool) -> None:

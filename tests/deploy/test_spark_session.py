@@ -2,6 +2,7 @@ import os
 import signal
 import subprocess
 import sys
+from contextlib import suppress
 
 import psutil
 import pytest
@@ -71,8 +72,14 @@ def test_a_job_is_private_and_quiet_and_ends_with_its_process(spark_settings, tm
     try:
         until((tmp_path / "working").exists, 120)
         family = psutil.Process(job.pid).children(recursive=True)
-        assert set().union(*map(listening_hosts, family)) == {"127.0.0.1"}
-        assert not any("hush-hush" in " ".join(process.cmdline()) for process in family)
+        hosts, commands = set(), []
+        for process in family:
+            with suppress(psutil.NoSuchProcess):  # the JVM runs short-lived tools
+                hosts |= listening_hosts(process)
+                commands.append(" ".join(process.cmdline()))
+        assert hosts == {"127.0.0.1"}
+        assert any("SparkSubmit" in command for command in commands)
+        assert not any("hush-hush" in command for command in commands)
         job.send_signal(stop)
         assert job.communicate(timeout=60)[0] == b""
         until(lambda: all(map(ended, family)))
