@@ -15,6 +15,7 @@ import numpy as np
 import pyarrow as pa
 from pyspark.ml.classification import LogisticRegression
 from pyspark.sql import DataFrame, SparkSession
+from scipy.special import expit
 
 from benchmarks.clicks import LAST_DAY, USERS, simulated_examples
 from benchmarks.result import Result
@@ -52,11 +53,11 @@ class Trained(NamedTuple):
     logits: Records  # of every row of the problem
 
 
-def _ours(problem: Problem) -> Trained:
+def _ours(problem: Problem, **settings: int) -> Trained:
     blank, fields, clicked, validation, test = problem
     started = time.perf_counter()
     shard = new_shard(0, blank, fields[:test], clicked[:test], validation)
-    result = fit(in_memory([shard]), blank, CtrSettings(), seed=0)
+    result = fit(in_memory([shard]), blank, CtrSettings(**settings), seed=0)
     seconds = time.perf_counter() - started
     # Every pass counts as one over the training rows alone, though the last ones are longer.
     return Trained(seconds, result.epochs * validation, logits_of(result.linear, fields))
@@ -139,6 +140,8 @@ def compare(rows: pa.Table, spark: SparkSession, folder: Path, note: str) -> lis
     blank = blank_model("full", test, clicked[:validation].mean())
     problem = Problem(blank, field_matrix(rows), clicked, validation, test)
     ours = min((_ours(problem) for _ in range(3)), key=lambda each: each.seconds)
+    brief = min((_ours(problem, epochs=1) for _ in range(3)), key=lambda each: each.seconds)
+    rates = expit(ours.logits[test:]).mean() / clicked[test:].mean()
     vw, ml = _vowpal_wabbit(problem, folder), _spark_ml(problem, spark, folder)
     our_loss, vw_loss, ml_loss = (problem.loss(each.logits, test) for each in (ours, vw, ml))
     note += f", {len(blank.terms)} terms; against "
@@ -151,6 +154,11 @@ def compare(rows: pa.Table, spark: SparkSession, folder: Path, note: str) -> lis
         Result("lr-log-loss-vw", our_loss, "log loss on the last day", vw_loss, by_vw),
         Result("lr-seconds-spark", ours.seconds, "s to a model", ml.seconds, by_ml),
         Result("lr-log-loss-spark", our_loss, "log loss on the last day", ml_loss, by_ml),
+        Result("lr-seconds-one-epoch", brief.seconds, "s to a model", ml.seconds, by_ml),
+        Result(
+            "lr-log-loss-one-epoch", problem.loss(brief.logits, test), "log loss", ml_loss, by_ml
+        ),
+        Result("lr-calibration", float(rates), "predicted over observed on the last day"),
     ]
 
 

@@ -21,6 +21,7 @@ _TOLERANCE = 1e-4  # a smaller relative fall in the loss is no improvement
 _ADAPTIVE_RATES = {"stochastic": 0.05, "mini-batch": 0.05, "batch": 0.02}
 # The first rate, in units of the longest safe step, and the epochs that it takes to halve.
 _DECAYING_RATES = {"stochastic": (0.01, 4), "mini-batch": (0.1, 1), "batch": (0.9, 50)}
+_CALIBRATION_CLICKS = 2000  # that many fix a rate to about 2%
 _LEAST_VARIANCE = 0.05  # the loss is flat where clicks are rare, but one click is still a jolt
 _ALIKE_TERMS = 6  # how many terms may be learning the same thing from the same rows
 
@@ -109,9 +110,14 @@ class Descent:
         return 1 / np.maximum(1, rate * rows * (_ALIKE_TERMS * self._variance + cells["l2"]))
 
     def calibrate(self) -> None:
-        """Moves the intercept so that the mean prediction over all rows is their click rate."""
+        """Moves the intercept so that the mean prediction is the click rate.
+
+        Counts grow as a log goes on, which lifts predictions, so the latest rows are the best
+        guide to what follows, if they have enough clicks.
+        """
         training, validation = self.sweep(everything=True, learn=False)
-        self.cells["weight"][self._intercept] += calibrating_shift(training + validation)
+        rows = validation if validation[1].sum() >= _CALIBRATION_CLICKS else training + validation
+        self.cells["weight"][self._intercept] += calibrating_shift(rows)
 
     def linear(self) -> Linear:
         weights = np.zeros(len(self._blank.weights), np.float32)
