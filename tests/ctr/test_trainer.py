@@ -103,7 +103,10 @@ def test_each_term_gets_the_penalty_that_its_spread_calls_for():
 def test_the_defaults_suit_any_size(rows, allowed):
     fields, clicked, _ = sample(rows)
     linear = fit(runner(fields, clicked, training=0.875), BLANK, CtrSettings(), 0).linear
-    assert expit(logits_of(linear, fields)).mean() == pytest.approx(clicked.mean(), rel=0.005)
+    # Only the largest has enough clicks to be calibrated on its validation period.
+    guide = slice(rows * 7 // 8 if rows == 200_000 else 0, None)
+    rates = expit(logits_of(linear, fields))
+    assert rates[guide].mean() == pytest.approx(clicked[guide].mean(), rel=0.005)
     fields, _, truth = sample(20_000, seed=1)
     ours, ideal = expit(logits_of(linear, fields)), truth
     losses = [-(truth * np.log(p) + (1 - truth) * np.log1p(-p)).mean() for p in (ours, ideal)]
