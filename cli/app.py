@@ -3,10 +3,16 @@
 import typer
 
 from freshrank.cli import (
+    archive,
+    catalog,
+    compare,
     data,
     dead_letters,
     demo,
+    doctor,
     evaluation,
+    experiments,
+    learning,
     live,
     models,
     schema,
@@ -27,13 +33,19 @@ app = typer.Typer(
 for group in (
     demo,
     stack,
+    doctor,
     simulate,
     data,
     training,
     evaluation,
+    compare,
     models,
     live,
     users,
+    catalog,
+    learning,
+    experiments,
+    archive,
     dead_letters,
     schema,
 ):

@@ -7,7 +7,7 @@ import typer
 
 from freshrank.cli.common import Context, command
 from freshrank.schemas.errors import UserError
-from freshrank.schemas.messages import MESSAGES, json_schema
+from freshrank.schemas.registry import MESSAGES, json_schema
 
 app = typer.Typer()
 

@@ -1,12 +1,13 @@
 """What travels on the topics: plain UTF-8 JSON, each message with its format version in `v`."""
 
-from typing import Annotated, Any, Literal
+from typing import Annotated, Literal
 
-import msgspec
 from msgspec import Meta, Struct
 
 MAX_ID_LENGTH = 256
 MAX_ITEMS = 500
+MAX_LISTED = 1000
+MAX_SESSION_EVENTS = 50
 MAX_LINE_BYTES = 65_536
 
 Id = int | Annotated[str, Meta(min_length=1, max_length=MAX_ID_LENGTH)]
@@ -39,24 +40,80 @@ class Feedback(Struct, gc=False):
     v: Version = 1
 
 
+Ids = Annotated[list[Id], Meta(max_length=MAX_LISTED)]
+Price = Annotated[float, Meta(ge=0)]
+Limit = Annotated[int, Meta(ge=1, le=MAX_ITEMS)]
+
+
+class Choice(Struct, gc=False, forbid_unknown_fields=True, omit_defaults=True):
+    """Categories, brands and ads to include or to exclude."""
+
+    categories: Ids | None = None
+    brands: Ids | None = None
+    ads: Ids | None = None
+
+
+class SessionEvent(Struct, gc=False, forbid_unknown_fields=True, omit_defaults=True):
+    """An event of the asking user that the stream may not have applied yet."""
+
+    behavior: str
+    time: Time | None = None
+    category: Id | None = None
+    brand: Id | None = None
+    ad: Id | None = None
+    id: Annotated[Id, Meta(description="The id that the event was sent with.")] | None = None
+
+
 class Request(Struct, gc=False, forbid_unknown_fields=True):
     """Asks for a user's best ads."""
 
     id: Annotated[Id, Meta(description="Comes back in the response.")]
-    user: Id
+    user: Annotated[Id | None, Meta(description="Null for an anonymous visitor.")]
     slot: Annotated[Id, Meta(description="Where the ads will be shown.")] | None = None
     n: Annotated[int, Meta(ge=1, le=MAX_ITEMS)] = 10
     time: (
         Annotated[float, Meta(ge=0, lt=2**32, description="Rank as of these Unix seconds.")] | None
     ) = None
+    include: Annotated[Choice, Meta(description="An ad must be in each given list.")] | None = None
+    exclude: Annotated[Choice, Meta(description="An ad must be in none of these.")] | None = None
+    min_price: Price | None = None
+    max_price: Price | None = None
+    candidates: (
+        Annotated[list[Id], Meta(max_length=MAX_ITEMS, description="Rank these, with no recall.")]
+        | None
+    ) = None
+    events: Annotated[list[SessionEvent], Meta(max_length=MAX_SESSION_EVENTS)] | None = None
+    max_per_category: Limit | None = None
+    max_per_brand: Limit | None = None
+    explain: bool = False
     v: Version = 1
 
 
-class Item(Struct, gc=False):
+class Contribution(Struct, gc=False):
+    """What one feature adds to an ad's logit."""
+
+    feature: str
+    value: float
+
+
+class Reasons(Struct, gc=False):
+    """Why an ad was recommended."""
+
+    source: Annotated[str, Meta(description="The recall source that found it.")]
+    contributions: Annotated[
+        list[Contribution], Meta(description="Largest first. With `other`, they sum to the logit.")
+    ]
+
+
+class Item(Struct, gc=False, omit_defaults=True):
     """One recommended ad."""
 
     ad: Id
     ctr: float
+    propensity: Annotated[
+        float | None, Meta(description="If exploration put the ad here: the chance of that.")
+    ] = None
+    why: Reasons | None = None
 
 
 class Response(Struct, gc=False, kw_only=True, omit_defaults=True):
@@ -78,6 +135,7 @@ class Response(Struct, gc=False, kw_only=True, omit_defaults=True):
         Literal["unknown-user", "exported", "state-unavailable"] | None,
         Meta(description="Why the list was made without the user's interest."),
     ] = None
+    arm: Annotated[str | None, Meta(description="The user's arm in the running experiment.")] = None
     error: str | None = None
 
 
@@ -111,19 +169,3 @@ class Erasure(Struct, kw_only=True):
     v: Version = 1
     user_key: int
     before: Annotated[dict[str, int], Meta(description="Offsets by `topic:topic id:partition`.")]
-
-
-MESSAGES: dict[str, type[Struct]] = {
-    "event": Event,
-    "feedback": Feedback,
-    "request": Request,
-    "response": Response,
-    "dead-letter": DeadLetter,
-    "resent": Resent,
-    "erasure": Erasure,
-}
-
-
-def json_schema(message: str) -> dict[str, Any]:
-    dialect = {"$schema": "https://json-schema.org/draft/2020-12/schema"}
-    return dialect | msgspec.json.schema(MESSAGES[message])

@@ -15,7 +15,7 @@ from starlette.routing import Route
 
 from freshrank.core.ids import id_key
 from freshrank.schemas.messages import Request
-from freshrank.schemas.settings.live import ServeSettings
+from freshrank.schemas.settings.serve import ServeSettings
 from freshrank.serving import metrics
 from freshrank.serving.http_batches import Batcher
 from freshrank.serving.http_openapi import ENDPOINTS, PARAMETERS, openapi

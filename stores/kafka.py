@@ -28,11 +28,16 @@ _TOPIC_CONFIGS = {
     "feedback": {"retention.ms": str(35 * _DAY_MS)},
     "requests": {"retention.ms": str(_DAY_MS)},
     "responses": {"retention.ms": str(_DAY_MS)},
+    "served": {"retention.ms": str(_DAY_MS)},
+    "learnt": {"retention.ms": str(_DAY_MS)},
+    "catalog": {"retention.ms": "-1"},
+    "profiles": {"retention.ms": "-1"},
     "dead-letters": {"retention.ms": str(35 * _DAY_MS)},
     "resent": {"retention.ms": "-1"},
     "erasures": {"retention.ms": "-1"},
     "replays": {"cleanup.policy": "compact", "segment.ms": "600000"},
 }
+_IN_ORDER = ("catalog", "erasures", "learnt", "profiles", "replays", "resent")  # one partition
 
 
 class KafkaUnavailableError(UserError):
@@ -113,7 +118,7 @@ def ensure_topics(settings: Settings, *names: str) -> None:
     kafka = settings.kafka
     wanted = {
         kafka.topic(name): {
-            "num_partitions": 1 if name in ("erasures", "replays", "resent") else kafka.partitions,
+            "num_partitions": 1 if name in _IN_ORDER else kafka.partitions,
             "replication_factor": kafka.replication,
             "configs": _TOPIC_CONFIGS[name],
         }

@@ -4,15 +4,20 @@ from pathlib import Path
 
 from msgspec import field
 
+from freshrank.schemas.settings.archive import ArchiveSettings
 from freshrank.schemas.settings.ctr import CtrSettings
 from freshrank.schemas.settings.data import DataSettings
+from freshrank.schemas.settings.learn import LearnSettings
 from freshrank.schemas.settings.live import (
     FeedbackSettings,
     InterestSettings,
-    ServeSettings,
     StreamSettings,
 )
+from freshrank.schemas.settings.log import LogSettings
+from freshrank.schemas.settings.ranker import RankerSettings
 from freshrank.schemas.settings.section import Section
+from freshrank.schemas.settings.selection import FatigueSettings, SelectSettings
+from freshrank.schemas.settings.serve import ServeSettings
 from freshrank.schemas.settings.services import KafkaSettings, RedisSettings, SparkSettings
 from freshrank.schemas.settings.training import ModelSettings, RecallSettings, TrainSettings
 
@@ -31,6 +36,12 @@ class Settings(Section, frozen=True):
     models: ModelSettings = field(default_factory=ModelSettings)
     stream: StreamSettings = field(default_factory=StreamSettings)
     serve: ServeSettings = field(default_factory=ServeSettings)
+    fatigue: FatigueSettings = field(default_factory=FatigueSettings)
+    select: SelectSettings = field(default_factory=SelectSettings)
+    learn: LearnSettings = field(default_factory=LearnSettings)
+    archive: ArchiveSettings = field(default_factory=ArchiveSettings)
+    ranker: RankerSettings = field(default_factory=RankerSettings)
+    log: LogSettings = field(default_factory=LogSettings)
 
     @property
     def home_path(self) -> Path:

@@ -4,7 +4,7 @@ from typing import Annotated, Literal
 
 from msgspec import Meta, field
 
-from freshrank.schemas.settings.section import Count, Section
+from freshrank.schemas.settings.section import Section
 
 MAX_BEHAVIORS = 6
 Positive = Annotated[float, Meta(gt=0)]
@@ -40,15 +40,3 @@ class StreamSettings(Section, frozen=True):
     checkpoint_dir: str = ""  # a path or URI; empty: under the home
     metrics_host: Host = "127.0.0.1"
     metrics_port: Port = 0  # 0: no /healthz and /metrics
-
-
-class ServeSettings(Section, frozen=True):
-    max_batch: Count = 1000
-    host: Host = "127.0.0.1"
-    port: Port = 0  # 0: a free one
-    api_key: str = ""
-
-    @property
-    def key(self) -> str:
-        """A key from a file often ends in a newline, which no header can carry."""
-        return self.api_key.strip()

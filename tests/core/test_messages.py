@@ -8,7 +8,7 @@ import jsonschema
 import msgspec
 import pytest
 
-from freshrank.schemas.messages import MESSAGES, json_schema
+from freshrank.schemas.registry import MESSAGES, json_schema
 
 FORMATS = Path(__file__).parents[2] / "docs" / "formats.md"
 

@@ -16,7 +16,8 @@ from kafka.coordinator.assignors.range import RangePartitionAssignor
 from freshrank.offline.train import train
 from freshrank.producers.replay import replay
 from freshrank.producers.simulator import simulate
-from freshrank.schemas.messages import Request, Response, json_schema
+from freshrank.schemas.messages import Request, Response
+from freshrank.schemas.registry import json_schema
 from freshrank.serving.recommender import Recommender
 from freshrank.serving.requests import read_request
 from freshrank.serving.topic_client import TopicClient

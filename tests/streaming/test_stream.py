@@ -10,7 +10,7 @@ import pytest
 
 from freshrank.core.ids import id_keys
 from freshrank.schemas.errors import UserError
-from freshrank.schemas.messages import json_schema
+from freshrank.schemas.registry import json_schema
 from freshrank.stores import dead_letters, kafka
 from freshrank.stores.redis_client import connect
 from freshrank.stores.redis_keys import Keys

@@ -1,0 +1,5 @@
+"""`archive`."""
+
+import typer
+
+app = typer.Typer()

@@ -1,0 +1,5 @@
+"""`catalog` and `profiles`."""
+
+import typer
+
+app = typer.Typer()

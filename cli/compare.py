@@ -1,0 +1,5 @@
+"""`compare`."""
+
+import typer
+
+app = typer.Typer()

@@ -1,0 +1,5 @@
+"""`doctor` and `init`."""
+
+import typer
+
+app = typer.Typer()

@@ -1,0 +1,5 @@
+"""`experiments`."""
+
+import typer
+
+app = typer.Typer()

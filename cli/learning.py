@@ -1,0 +1,5 @@
+"""`learning`."""
+
+import typer
+
+app = typer.Typer()

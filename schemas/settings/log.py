@@ -1,0 +1,7 @@
+"""Logging."""
+
+from freshrank.schemas.settings.section import Section
+
+
+class LogSettings(Section, frozen=True):
+    pass
