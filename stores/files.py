@@ -1,5 +1,6 @@
 """Paths and URIs on local disk, HDFS or S3."""
 
+import secrets
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -33,6 +34,19 @@ def absolute(uri: str) -> str:
     path = Path(uri).expanduser().absolute()
     # A link keeps its own name, which may tell the table and the format.
     return str(path.parent.resolve() / path.name if path.is_file() else path.resolve())
+
+
+def read_file(files: fs.FileSystem, path: str) -> bytes:
+    with files.open_input_stream(path) as file:
+        return bytes(file.read())
+
+
+def replace_file(files: fs.FileSystem, path: str, content: bytes) -> None:
+    """A reader sees the old content or the new, and never a part."""
+    draft = f"{path.rpartition('/')[0]}/.draft-{secrets.token_hex(8)}"
+    with files.open_output_stream(draft) as file:
+        file.write(content)
+    files.move(draft, path)
 
 
 @contextmanager

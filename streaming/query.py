@@ -2,14 +2,18 @@
 
 import functools
 import json
+import re
+import time
 import uuid
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 
+from pyarrow import fs
 from pyspark.sql import SparkSession
 from pyspark.sql import functions as sql
 from pyspark.sql.streaming.query import StreamingQuery
 
+from freshrank.core.arrays import DAY
 from freshrank.schemas.messages import Resent
 from freshrank.schemas.settings import Settings
 from freshrank.stores.files import locate
@@ -18,6 +22,7 @@ from freshrank.stores.position import Position
 from freshrank.stores.spark_kafka import source_options
 from freshrank.streaming.task import apply_records
 
+_OUR_NAME = re.compile("[0-9a-f]{32}")
 _TUNING = {
     "spark.sql.execution.arrow.maxRecordsPerBatch": "32768",
     "spark.sql.execution.arrow.maxBytesPerBatch": "3m",
@@ -68,10 +73,22 @@ def _checkpoint(settings: Settings) -> Iterator[str]:
     folder = (
         settings.stream.checkpoint_dir or home_folder(settings.home_path, "checkpoints").as_uri()
     )
-    uri = f"{folder.rstrip('/')}/{uuid.uuid4().hex}"
+    name, (files, root) = uuid.uuid4().hex, locate(folder)
+    with suppress(OSError):
+        _delete_abandoned(files, root)
     try:
-        yield uri
+        yield f"{folder.rstrip('/')}/{name}"
     finally:
-        filesystem, path = locate(uri)
         with suppress(OSError):
-            filesystem.delete_dir(path)
+            files.delete_dir(f"{root}/{name}")
+
+
+def _delete_abandoned(files: fs.FileSystem, root: str) -> None:
+    """Killed drivers leave checkpoints. An idle job that loses its own only starts a new one."""
+    for entry in files.get_file_info(fs.FileSelector(root)):
+        if _OUR_NAME.fullmatch(entry.base_name):
+            inside = files.get_file_info(fs.FileSelector(entry.path, recursive=True))
+            written = [file.mtime_ns / 1e9 for file in inside if file.is_file]
+            is_checkpoint = any(file.base_name == "metadata" and file.is_file for file in inside)
+            if is_checkpoint and time.time() - max(written) > DAY:
+                files.delete_dir(entry.path)

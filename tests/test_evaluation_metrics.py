@@ -5,8 +5,8 @@ import pandas as pd
 import pytest
 from sklearn import metrics
 
+from freshrank.core.intervals import GROUPS, estimate, leave_one_out
 from freshrank.offline.evaluation.clicks import score_clicks
-from freshrank.offline.evaluation.intervals import GROUPS, estimate, leave_one_out
 from freshrank.offline.evaluation.split import last_day, log_end, parse_split
 from freshrank.schemas.errors import UserError
 

@@ -6,8 +6,9 @@ import numpy as np
 from msgspec import Struct
 from pyspark.sql import DataFrame
 
-from freshrank.offline.evaluation.intervals import Doubles, Estimate, estimate, leave_one_out
+from freshrank.core.intervals import Doubles, estimate, leave_one_out
 from freshrank.offline.evaluation.tallies import Tally, tally
+from freshrank.schemas.estimate import Estimate
 
 Points = list[tuple[float, float]]
 _CURVE_POINTS = 200

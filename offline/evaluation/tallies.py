@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 from pyspark.sql import Column, DataFrame, Window
 from pyspark.sql import functions as sql
 
-from freshrank.offline.evaluation.intervals import GROUPS, Doubles
+from freshrank.core.intervals import GROUPS, Doubles
 
 BINS = 8192  # even steps of the logit, from a method's highest prediction down to its lowest
 _SURE = 1e-7  # no prediction counts as nearer than this to 0 or 1

@@ -11,11 +11,11 @@ from pyspark.sql import SparkSession
 from scipy.sparse import csr_matrix
 
 from freshrank.core.arrays import Longs, Records
+from freshrank.core.intervals import estimate, leave_one_out
 from freshrank.core.lookup import ABSENT, Index, build_index
 from freshrank.core.model import Model
 from freshrank.core.rules import Rules, rules_from
 from freshrank.offline.catalog import AXES
-from freshrank.offline.evaluation.intervals import estimate, leave_one_out
 from freshrank.offline.partitions import user_hashes
 from freshrank.offline.recall import baselines
 from freshrank.offline.recall.histories import Histories, arrange, fold_histories, read_histories

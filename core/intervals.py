@@ -5,20 +5,13 @@ of those values gives its standard error (the delete-a-group jackknife), for any
 """
 
 import numpy as np
-from msgspec import Struct
 from numpy.typing import NDArray
 from scipy.special import stdtrit
 
+from freshrank.schemas.estimate import Estimate
+
 Doubles = NDArray[np.float64]
 GROUPS = 50
-
-
-class Estimate(Struct, frozen=True):
-    """A 95% interval. A part that the data cannot tell is None."""
-
-    value: float | None
-    low: float | None
-    high: float | None
 
 
 def leave_one_out(sums: Doubles) -> Doubles:
@@ -27,13 +20,15 @@ def leave_one_out(sums: Doubles) -> Doubles:
     return np.concatenate([total, total - sums])
 
 
-def estimate(values: Doubles, least: float = -np.inf, most: float = np.inf) -> Estimate:
-    """`values` are a metric of each row of `leave_one_out`."""
+def estimate(
+    values: Doubles, least: float = -np.inf, most: float = np.inf, miss: float = 0.05
+) -> Estimate:
+    """`values` are a metric of each row of `leave_one_out`. `miss` is the interval's risk."""
     value, others = float(values[0]), values[1:]
     if not np.isfinite(value):
         return Estimate(None, None, None)
     if len(others) < 2 or not np.isfinite(others).all():
         return Estimate(value, None, None)
     freedom = len(others) - 1
-    margin = float(stdtrit(freedom, 0.975) * np.sqrt(freedom * others.var()))
+    margin = float(stdtrit(freedom, 1 - miss / 2) * np.sqrt(freedom * others.var()))
     return Estimate(value, max(value - margin, least), min(value + margin, most))
