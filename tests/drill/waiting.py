@@ -20,12 +20,12 @@ def require(condition, problem):
         raise Miss(problem)
 
 
-def wait_for(what, probe, every=0.1):
+def wait_for(what, probe, every=0.1, patience=PATIENCE_SECONDS):
     """The first true result of `probe`. A server's error, or a thing gone, means "not yet"."""
-    deadline = time.monotonic() + PATIENCE_SECONDS
+    deadline = time.monotonic() + patience
     while time.monotonic() < deadline:
         with suppress(psutil.NoSuchProcess, FileNotFoundError, KafkaError, *REDIS_ERRORS):
             if result := probe():
                 return result
         time.sleep(every)
-    raise Miss(f"waited {PATIENCE_SECONDS} s for {what}")
+    raise Miss(f"waited {patience} s for {what}")

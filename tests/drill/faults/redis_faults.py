@@ -8,9 +8,10 @@ from redis import ResponseError
 
 from freshrank.stores.ledger import totals
 from tests.drill.parts import paused
-from tests.drill.waiting import require, wait_for
+from tests.drill.waiting import Miss, require, wait_for
 
 _HEADROOM = 8 << 20
+_FILL_ATTEMPTS = 3
 _RESTARTED = ("Starting again", "Rebuilding")
 
 
@@ -107,18 +108,24 @@ def flush_scripts(rig, rng):
 
 def maxmemory(rig, rng, job=None):
     name, job = rng.choice(rig.primaries()), _listening(rig, job)
-    node, refused = rig.redis[name], _refusals(rig.redis[name])
-    node.config_set("maxmemory", node.info("memory")["used_memory"] + _HEADROOM)
-    # The job's own watch is held, or it might stop the query before any task had tried to write.
-    with paused(job.family()[:1]):
-        ballast = _fill(node, rig.audit.keys)
-        refused = wait_for("a refused write", lambda: _refusals(node) - refused)
-    try:
-        said = job.await_words("maxmemory")
-    finally:
-        node.delete(ballast)
-        node.config_set("maxmemory", 0)
-    return f"{name} refused {refused} of the tasks' writes; {_quote(said)}"
+    node = rig.redis[name]
+    for _ in range(_FILL_ATTEMPTS):
+        before, refused = _refusals(node), 0
+        node.config_set("maxmemory", node.info("memory")["used_memory"] + _HEADROOM)
+        # The job's own watch is held, or it might stop the query before a task had tried to write.
+        # If the fault before this one ends the query meanwhile, no task writes at all.
+        with paused(job.family()[:1]), suppress(Miss):
+            ballast = _fill(node, rig.audit.keys)
+            refused = wait_for("a refusal", lambda old=before: _refusals(node) - old, patience=15)
+        try:
+            if refused:
+                said = _quote(job.await_words("maxmemory"))
+                return f"{name} refused {refused} of the tasks' writes; {said}"
+        finally:
+            node.delete(ballast)
+            node.config_set("maxmemory", 0)
+        rig.await_stream()
+    raise Miss("Redis refused no write")
 
 
 def _fill(node, keys):
