@@ -23,12 +23,12 @@ class Position:
         return lane_name(self.topic.name, self.topic.id, partition)
 
 
-def read_positions(admin: Any, settings: Settings, ledgers: Sequence[Ledger]) -> list[Position]:
+def read_position(admin: Any, name: str, ledgers: Sequence[Ledger]) -> Position:
     """Read the ledgers first: then none can be ahead of a topic that has lost nothing."""
-    positions = []
-    for name in kafka.STREAMED:
-        topic = kafka.topic_info(admin, settings.kafka.topic(name))
-        lanes = [lane_name(topic.name, topic.id, number) for number in range(len(topic.end))]
-        applied = [min(ledger.applied(lane) for ledger in ledgers) for lane in lanes]
-        positions.append(Position(topic, applied))
-    return positions
+    topic = kafka.topic_info(admin, name)
+    lanes = [lane_name(topic.name, topic.id, number) for number in range(len(topic.end))]
+    return Position(topic, [min(ledger.applied(lane) for ledger in ledgers) for lane in lanes])
+
+
+def read_positions(admin: Any, settings: Settings, ledgers: Sequence[Ledger]) -> list[Position]:
+    return [read_position(admin, settings.kafka.topic(name), ledgers) for name in kafka.STREAMED]

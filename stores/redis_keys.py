@@ -7,6 +7,7 @@ change them together, on a cluster too. Users' text never becomes part of a name
 import functools
 import itertools
 from binascii import crc_hqx
+from collections.abc import Iterable
 
 import numpy as np
 from numpy.typing import NDArray
@@ -59,9 +60,16 @@ class Keys:
     def erased(self, shard: int) -> bytes:
         return self._stems[shard] + b"erased"
 
+    def names(self, keys: Iterable[int]) -> list[bytes]:
+        return [b"%bname:%d" % (self._stems[0], key) for key in keys]
+
     @property
-    def names(self) -> bytes:
-        return self._stems[0] + b"names"
+    def timings(self) -> bytes:
+        return self._stems[0] + b"timings"
+
+    @property
+    def pulse(self) -> bytes:
+        return self._stems[0] + b"pulse"
 
     def _by_user(self, form: bytes, users: NDArray[np.int64]) -> list[bytes]:
         stems, shards = self._stems, self.shards_of(users).tolist()

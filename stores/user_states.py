@@ -30,6 +30,11 @@ for i = #KEYS + 6, #ARGV, 2 do redis.call('HINCRBY', KEYS[1], ARGV[i], ARGV[i + 
 redis.call('HSET', KEYS[1], ARGV[1], ARGV[4])
 return 1
 """
+_SAVE_NAMES = """#!lua
+for i = 1, #KEYS do redis.call('SET', KEYS[i], ARGV[i + 1], 'EX', ARGV[1]) end
+"""
+_NAMES_PER_SCRIPT = 5000
+_NAME_GRACE_SECONDS = 600  # names are written before the states that refer to them
 
 
 @dataclass(frozen=True)
@@ -100,12 +105,16 @@ class UserStates:
         return [bool(reply) for reply in pipeline.execute()]
 
     def save_names(self, names: Mapping[int, Id]) -> None:
-        """Keeps the ids of categories and brands that cannot be told from their keys."""
-        if names:
-            spelt = {key: msgspec.json.encode(id_) for key, id_ in names.items()}
-            self.client.hset(self.keys.names, mapping=spelt)
-            self.client.expire(self.keys.names, self._expiry)
+        """Keeps the ids of categories and brands that cannot be told from their keys.
+
+        Each expires once no event has named it for as long as an idle user is kept.
+        """
+        keys, ids = self.keys.names(names), list(map(msgspec.json.encode, names.values()))
+        for start in range(0, len(keys), _NAMES_PER_SCRIPT):
+            some = slice(start, start + _NAMES_PER_SCRIPT)
+            expiry = self._expiry + _NAME_GRACE_SECONDS
+            self.client.eval(_SAVE_NAMES, len(keys[some]), *keys[some], expiry, *ids[some])
 
     def names(self, keys: Sequence[int]) -> dict[int, Id]:
-        found = zip(keys, self.client.hmget(self.keys.names, keys) if keys else (), strict=True)
+        found = zip(keys, get_many(self.client, self.keys.names(keys)), strict=True)
         return {key: msgspec.json.decode(id_) for key, id_ in found if id_}

@@ -1,0 +1,94 @@
+"""How the pipeline stands, for any process to ask: a few small reads of Redis and Kafka."""
+
+import time
+from contextlib import ExitStack, closing, suppress
+from typing import Any
+
+from kafka.errors import KafkaError, UnknownTopicOrPartitionError
+from msgspec import Struct, field
+
+from freshrank.schemas.errors import UserError
+from freshrank.schemas.settings import Settings
+from freshrank.stores import kafka
+from freshrank.stores.ledger import Ledger, Ledgers, totals
+from freshrank.stores.position import read_position
+from freshrank.stores.redis_client import REDIS_ERRORS, Client, connect
+from freshrank.stores.timings import Freshness, Timings
+
+_PATIENCE_SECONDS = 2.0
+
+
+class Health(Struct):
+    """What a server that is down would have told is None or empty, and `problems` says why."""
+
+    time: float
+    lag: int | None = None  # Kafka records that are not yet in Redis
+    counts: dict[str, int] = field(default_factory=dict)  # the ledgers' totals, without zeros
+    freshness: Freshness = field(default_factory=Freshness)
+    stage_seconds: dict[str, float] = field(default_factory=dict)
+    streaming: bool | None = None  # whether a streaming job runs, on any machine
+    workers: int | None = None  # that answer the request topic, on any machine
+    problems: dict[str, str] = field(default_factory=dict)  # by server: `kafka` or `redis`
+
+
+class HealthProbe:
+    """Keeps its connections between reads, and makes new ones after an outage. Not thread-safe."""
+
+    def __init__(self, settings: Settings) -> None:
+        self._settings = settings
+        self._connections = {"redis": ExitStack(), "kafka": ExitStack()}
+        self._clients: dict[str, Any] = {}
+
+    def read(self) -> Health:
+        """Never raises for an outage, but waits some seconds for a server that is down."""
+        health, ledgers = Health(time.time()), []
+        try:
+            ledgers = self._read_redis(self._client("redis"), health)
+        except (UserError, *REDIS_ERRORS) as error:
+            self._drop("redis", error, health)
+        try:
+            self._read_kafka(self._client("kafka"), ledgers, health)
+        except (UserError, KafkaError) as error:
+            self._drop("kafka", error, health)
+        return health
+
+    def close(self) -> None:
+        for connection in self._connections.values():
+            connection.close()
+        self._clients.clear()
+
+    def _read_redis(self, redis: Client, health: Health) -> list[Ledger]:
+        timings = Timings(redis, self._settings)
+        health.streaming = timings.has_pulse()
+        health.stage_seconds, health.freshness = timings.read()
+        ledgers = Ledgers(redis, self._settings).read()
+        health.counts = dict(totals(ledgers))
+        return ledgers
+
+    def _read_kafka(self, admin: Any, ledgers: list[Ledger], health: Health) -> None:
+        if ledgers:
+            lag = 0
+            for topic in map(self._settings.kafka.topic, kafka.STREAMED):
+                with suppress(UnknownTopicOrPartitionError):  # nothing was ever sent to it
+                    lag += read_position(admin, topic, ledgers).lag
+            health.lag = lag
+        group = self._settings.kafka.topic("workers")
+        health.workers = len(admin.describe_groups([group])[group]["members"])
+
+    def _client(self, server: str) -> Any:
+        if server not in self._clients:
+            settings = self._settings
+            if not (settings.redis.url if server == "redis" else settings.kafka.bootstrap):
+                raise UserError(f"{server.title()} is not running. Start it with `freshrank up`.")
+            self._clients[server] = self._connections[server].enter_context(
+                closing(connect(settings, _PATIENCE_SECONDS))
+                if server == "redis"
+                else kafka.admin(settings)
+            )
+        return self._clients[server]
+
+    def _drop(self, server: str, error: Exception, health: Health) -> None:
+        explained = isinstance(error, UserError)
+        health.problems[server] = str(error) if explained else f"{server.title()} failed: {error}"
+        self._clients.pop(server, None)
+        self._connections[server].close()
