@@ -6,7 +6,7 @@ import numpy as np
 
 from freshrank.core.arrays import DAY, Floats, Ints, Longs, Records, as_int, keep_best, sigmoid
 from freshrank.core.catalog import Catalog
-from freshrank.core.features import fill_user
+from freshrank.core.features import FIELDS, fill_ad, fill_pair, fill_user
 from freshrank.core.fold import settle
 from freshrank.core.jit import inner_kernel, lean_kernel
 from freshrank.core.linear import Linear
@@ -38,7 +38,10 @@ class Ranked(NamedTuple):
     ads: Ints
     scores: Floats
     origins: Ints
+    fields: Ints  # each ad's row of FIELDS, as it was scored
+    propensities: Floats  # the chance that the list would hold the ad
     standing: Ints  # by query: KNOWN, UNKNOWN or UNREADABLE
+    moments: Longs  # by query: the Unix second as of which it was ranked
 
 
 class _Room(NamedTuple):
@@ -84,9 +87,10 @@ def _rank(
             make_plan(user, catalog, room.planner, rules, user)
         count = expand_plan(user, as_int(user_segments[i]), catalog, found)
         learnt = len(linear.weights) > 0
+        slot, overall, past = query["slot"], linear.overall_ctr, scorer.past
+        fill_user(user, profiles[i], slot, now, catalog, overall, rules, past, scorer.fields)
+        out.moments[i] = now
         if learnt:
-            slot, overall, past = query["slot"], linear.overall_ctr, scorer.past
-            fill_user(user, profiles[i], slot, now, catalog, overall, rules, past, scorer.fields)
             score_ads(user, found.ads[:count], now, catalog, linear, rules, scorer, found.scores)
         best, chosen = room.best[: query["count"]], as_int(0)
         for place in range(count):
@@ -95,6 +99,12 @@ def _rank(
         for place in best[:chosen]:
             out.ads[at], out.origins[at] = found.ads[place], found.origins[place]
             out.scores[at] = sigmoid(found.scores[place]) if learnt else found.scores[place]
+            ad, fields = as_int(found.ads[place]), out.fields[at]
+            for field in range(len(fields)):
+                fields[field] = scorer.fields[field]
+            fill_pair(user, ad, now, catalog, rules, past, fields)
+            detail = catalog.details[ad]
+            fill_ad(catalog, ad, detail["shown"], detail["clicked"], overall, fields)
             at += 1
         out.starts[i + 1] = at
 
@@ -119,12 +129,13 @@ class Ranker:
             np.empty(size, np.int32),
             np.empty(size, np.float32),
             np.empty(size, np.int32),
+            np.empty((size, len(FIELDS)), np.int32),
+            np.ones(size, np.float32),
             np.empty(len(queries), np.int32),
+            np.empty(len(queries), np.int64),
         )
         profiles = profile_codes(model.profiles, queries["user"])
         context = (model.catalog, model.linear, self.rules, self._room)
         _rank(queries, states, profiles, segments(profiles), wall_clock, *context, out)
         used = out.starts[-1]
-        return Ranked(
-            out.starts, out.ads[:used], out.scores[:used], out.origins[:used], out.standing
-        )
+        return Ranked._make((out.starts, *(column[:used] for column in out[1:-2]), *out[-2:]))

@@ -2,15 +2,17 @@
 
 import logging
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from typing import Protocol
 
 import msgspec
 import numpy as np
 
-from freshrank.core.arrays import Longs
+from freshrank.core.arrays import Longs, Records
 from freshrank.core.ids import id_keys
 from freshrank.core.lookup import ABSENT, find_all
-from freshrank.core.ranking import KNOWN, QUERY, UNKNOWN, Ranker
+from freshrank.core.model import Model
+from freshrank.core.ranking import KNOWN, QUERY, UNKNOWN, Ranked, Ranker
 from freshrank.core.rules import rules_from
 from freshrank.core.state import join_states
 from freshrank.schemas.messages import Item, Request, Response
@@ -31,6 +33,14 @@ log = logging.getLogger(__name__)
 _REDIS_PATIENCE_SECONDS = 1.0
 
 
+class Live(Protocol):
+    def current(self) -> Model: ...
+
+
+# Told of each batch's ranked requests, with their QUERY records. Refused requests are left out.
+OnServed = Callable[[Model, Sequence[Request], Records, Ranked], None]
+
+
 class _Exported(msgspec.Struct):
     model: str
     items: list[Item]
@@ -39,7 +49,10 @@ class _Exported(msgspec.Struct):
 class Recommender:
     """Not thread-safe."""
 
-    def __init__(self, settings: Settings, live: LiveModel | None = None) -> None:
+    def __init__(
+        self, settings: Settings, live: Live | None = None, on_served: OnServed | None = None
+    ) -> None:
+        self._on_served = on_served
         self._settings, self._keys = settings, Keys(settings)
         self._live = live or LiveModel(settings)
         self._ranker = Ranker(self._live.current(), rules_from(settings))
@@ -57,6 +70,8 @@ class Recommender:
         stored = self._read(self._keys.states(users))
         states = join_states(stored or [None] * len(requests))
         ranked = self._ranker.rank(queries, states, int(time.time()))
+        if self._on_served:
+            self._on_served(model, requests, queries, ranked)
         ids = model.ad_labels["id"].take(ranked.ads).to_numpy().tolist()
         items = list(map(Item, ids, ranked.scores.astype(np.float64).round(9).tolist()))
         starts, version = ranked.starts.tolist(), model.version
