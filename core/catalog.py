@@ -5,8 +5,9 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from freshrank.core.arrays import Floats, Ints, Longs, Records
+from freshrank.core.arrays import Floats, Ints, Longs, Records, Words, has_bit
 from freshrank.core.ids import NO_ID
+from freshrank.core.jit import inner_kernel
 from freshrank.core.lookup import Index, build_index, find_all, group_rows
 
 PRICE_LEVELS = 20
@@ -18,8 +19,7 @@ CARD = np.dtype(
         ("category", "<i4"),
         ("brand", "<i4"),
         ("logit", "<f4"),  # the sum of the weights that depend on the ad alone
-        ("price_level", "<i2"),
-        ("paused", "<i2"),
+        ("price_level", "<i4"),
     ]
 )
 DETAIL = np.dtype(
@@ -27,6 +27,7 @@ DETAIL = np.dtype(
         ("campaign", "<i8"),
         ("advertiser", "<i8"),
         ("price", "<f8"),  # NaN if unknown
+        ("bid", "<f8"),  # NaN if none
         ("shown", "<i8"),
         ("clicked", "<i8"),
     ]
@@ -39,16 +40,32 @@ class Axis(NamedTuple):
     lookup: Index
     starts: Longs
     ads: Ints
+    trained: int  # the rows from this one on were added live
 
 
 class Catalog(NamedTuple):
+    """Rows that were added live differ between processes, so only their keys may be stored."""
+
     lookup: Index
     cards: Records
     details: Records
     axes: tuple[Axis, Axis]
     price_edges: Floats
-    popular: Ints  # every ad, in the order that fills up a recall set
+    popular: Ints  # every ad that is not removed, in the order that fills up a recall set
     segment_ads: Ints  # by segment (see profiles.py), its most popular ads, padded with -1
+    # A bit for each paused or removed ad. It changes in place, so copies of a catalog share it.
+    paused: Words
+    trained: int  # the rows from this one on were added live
+
+
+@inner_kernel
+def is_paused(catalog: Catalog, ad: int) -> bool:
+    return has_bit(catalog.paused, ad)
+
+
+def are_paused(catalog: Catalog, ads: Ints) -> Records:
+    """For each row, whether it may not be served. An ABSENT one may not."""
+    return (ads < 0) | (catalog.paused[ads >> 5] >> (ads & 31) & 1 == 1)
 
 
 def build_catalog(ads: pa.Table, seen: tuple[Longs, Longs]) -> Catalog:
@@ -59,6 +76,7 @@ def build_catalog(ads: pa.Table, seen: tuple[Longs, Longs]) -> Catalog:
     cards, details = np.zeros(len(ads), CARD), np.zeros(len(ads), DETAIL)
     for name in ("campaign", "advertiser", "price"):
         details[name] = ads[name].to_numpy()
+    details["bid"] = ads["bid"].to_numpy() if "bid" in ads.column_names else np.nan
     known = details["price"][~np.isnan(details["price"])]
     steps = np.arange(1, PRICE_LEVELS) / PRICE_LEVELS
     edges = np.unique(np.quantile(known, steps) if len(known) else []).astype(np.float32)
@@ -68,9 +86,10 @@ def build_catalog(ads: pa.Table, seen: tuple[Longs, Longs]) -> Catalog:
         keys = ads[name].to_numpy()
         index = build_index(np.unique(np.concatenate([[NO_ID], keys, others]).astype(np.int64)))
         cards[name] = find_all(index, keys)
-        axes.append(Axis(index, np.empty(0, np.int64), np.empty(0, np.int32)))
+        axes.append(Axis(index, np.empty(0, np.int64), np.empty(0, np.int32), len(index.keys)))
     index, no_ads = build_index(ads["ad"].to_numpy()), np.empty((1, 0), np.int32)
-    catalog = Catalog(index, cards, details, (axes[0], axes[1]), edges, no_ads[0], no_ads)
+    paused, both = np.zeros(len(ads) // 32 + 1, np.uint32), (axes[0], axes[1])
+    catalog = Catalog(index, cards, details, both, edges, no_ads[0], no_ads, paused, len(ads))
     return order_ads(catalog, np.zeros(len(ads), np.float32))
 
 
@@ -84,5 +103,5 @@ def order_ads(catalog: Catalog, quality: Floats) -> Catalog:
     axes = []
     for name, axis in zip(("category", "brand"), catalog.axes, strict=True):
         starts, order = group_rows(catalog.cards[name][best], len(axis.lookup.keys))
-        axes.append(Axis(axis.lookup, starts, best[order]))
+        axes.append(axis._replace(starts=starts, ads=best[order]))
     return catalog._replace(axes=(axes[0], axes[1]), popular=best)

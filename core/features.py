@@ -69,6 +69,20 @@ def id_value(key: int) -> int:
 
 
 @inner_kernel
+def _added_value(key: int) -> int:
+    """Above every trained row, and the same in each process, whatever row it gave the key."""
+    return 1 << 30 | mix(key) >> 2
+
+
+@inner_kernel
+def axis_value(catalog: Catalog, axis: int, row: int) -> int:
+    """The `category` or `brand` field of one of their rows."""
+    if row < catalog.axes[axis].trained:
+        return row
+    return _added_value(catalog.axes[axis].lookup.keys[row])
+
+
+@inner_kernel
 def _level(value: float, per_doubling: float) -> int:
     return int(log1p(value) * per_doubling / math.log(2))
 
@@ -173,8 +187,10 @@ def fill_ad(
 ) -> None:
     """Fills the ad's own fields, given how often it had been shown and clicked."""
     card, detail = catalog.cards[ad], catalog.details[ad]
-    fields[CATEGORY_ID], fields[BRAND_ID] = card["category"], card["brand"]
-    fields[PRICE], fields[_AD] = card["price_level"], 1 + ad
+    fields[CATEGORY_ID] = axis_value(catalog, CATEGORY, as_int(card["category"]))
+    fields[BRAND_ID] = axis_value(catalog, BRAND, as_int(card["brand"]))
+    fields[PRICE] = card["price_level"]
+    fields[_AD] = 1 + ad if ad < catalog.trained else _added_value(catalog.lookup.keys[ad])
     fields[_CAMPAIGN] = id_value(detail["campaign"])
     fields[_ADVERTISER] = id_value(detail["advertiser"])
     fields[_AD_SHOWN] = _level(float(shown), 1.0)

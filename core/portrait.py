@@ -81,7 +81,9 @@ class Portraitist:
             if count < 0:
                 raise UnreadableStateError
             rows = pool.rows[:count]
-            popularity = np.where(rows == ABSENT, -np.inf, model.tastes[axis].popularity[rows])
+            learnt = model.tastes[axis].popularity
+            known = (rows != ABSENT) & (rows < len(learnt))
+            popularity = np.where(known, learnt.take(rows, mode="clip"), -np.inf)
             order = np.lexsort((pool.keys[:count], -popularity, -pool.scores[:count]))
             return Interests(pool.keys[order], rows[order], pool.scores[order], pool.origins[order])
 

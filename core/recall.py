@@ -19,7 +19,7 @@ from freshrank.core.arrays import (
     keep_best,
     set_bit,
 )
-from freshrank.core.catalog import Catalog
+from freshrank.core.catalog import Catalog, is_paused
 from freshrank.core.jit import inner_kernel
 from freshrank.core.lookup import ABSENT
 from freshrank.core.model import Model
@@ -102,7 +102,7 @@ def _take(
     while start < len(ads) and count < limit and ads[start] != ABSENT:
         ad = ads[start]
         start += 1
-        if not has_bit(found.barred, ad) and not catalog.cards[ad]["paused"]:
+        if not has_bit(found.barred, ad) and not is_paused(catalog, ad):
             set_bit(found.barred, ad)
             found.ads[count], found.origins[count], found.scores[count] = ad, origin, score
             score = max(score * _DEPTH_DISCOUNT, 1e-30)

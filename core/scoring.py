@@ -14,6 +14,7 @@ from freshrank.core.features import (
     FILTER_BITS,
     PRICE,
     Past,
+    axis_value,
     fill_history,
     new_past,
     times_seen,
@@ -73,7 +74,8 @@ def score_ads(
     for i in range(len(ads)):
         ad = as_int(ads[i])
         card = catalog.cards[ad]
-        fields[CATEGORY_ID], fields[BRAND_ID] = card["category"], card["brand"]
+        fields[CATEGORY_ID] = axis_value(catalog, CATEGORY, as_int(card["category"]))
+        fields[BRAND_ID] = axis_value(catalog, BRAND, as_int(card["brand"]))
         fields[PRICE] = card["price_level"]
         logit = card["logit"] + scorer.by_price[card["price_level"]]
         for axis in range(BRAND + 1):

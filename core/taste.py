@@ -118,6 +118,12 @@ def dot(left: Floats, right: Floats) -> float:
 
 
 @inner_kernel
+def _is_learnt(taste: Taste, row: int) -> bool:
+    """False for a key that the catalog lacks, or that was added to it after training."""
+    return 0 <= row < len(taste.popularity)
+
+
+@inner_kernel
 def _admit(pool: Pool, count: int, key: int, row: int, origin: int) -> int:
     """The key's place in the pool; `count` if it is new there."""
     slot = slot_of(pool.keys, pool.slots, key)
@@ -161,7 +167,7 @@ def fold_in(taste: Taste, source: int, pool: Pool, own: int) -> None:
     for i in range(rank):
         vector[i] = 0
     for place in range(own):
-        if pool.rows[place] != ABSENT:
+        if _is_learnt(taste, pool.rows[place]):
             factors, pull = taste.factors[source, pool.rows[place]], pool.pull[place]
             for i in range(rank):
                 vector[i] += pull * factors[i]
@@ -174,7 +180,7 @@ def fold_in(taste: Taste, source: int, pool: Pool, own: int) -> None:
 def _gather_neighbors(index: Index, taste: Taste, pool: Pool, own: int) -> int:
     count, seeds, pulled = own, as_int(0), 1e-20
     for place in range(own):
-        if pool.rows[place] != ABSENT:
+        if _is_learnt(taste, pool.rows[place]):
             seeds = keep_best(pool.seeds, seeds, pool.pull, place)
     for seed in pool.seeds[:seeds]:
         pulled += pool.pull[seed]
@@ -237,13 +243,13 @@ def weigh(user: User, axis: int, index: Index, taste: Taste, rules: Rules, pool:
     for source in range(len(taste.factors) if own else 0):
         fold_in(taste, source, pool, own)
         for place in range(count):
-            if pool.rows[place] != ABSENT:
+            if _is_learnt(taste, pool.rows[place]):
                 affinity = dot(taste.factors[source, pool.rows[place]], pool.vector)
                 pool.signals[place, _SOURCES + 2 * source + (place < own)] = affinity
     for place in range(count):
         signals, row = pool.signals[place], pool.rows[place]
         signals[_BIAS] = 1
-        if row != ABSENT:
+        if _is_learnt(taste, row):
             signals[_POPULARITY], signals[_TREND] = taste.popularity[row], taste.trend[row]
             signals[_OWN_POPULARITY] = signals[_OWN] * signals[_POPULARITY]
         pool.scores[place] = _LEAD * sigmoid(dot(taste.weights, signals))

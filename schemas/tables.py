@@ -54,6 +54,7 @@ ADS = pa.schema(
         *_id("campaign"),
         *_id("advertiser"),
         pa.field("price", pa.float64()),
+        pa.field("bid", pa.float64()),
         pa.field("title", pa.string()),
     ]
 )

@@ -9,9 +9,10 @@ import msgspec
 import numpy as np
 
 from freshrank.core.arrays import Longs, Records
+from freshrank.core.catalog import are_paused
 from freshrank.core.ids import id_keys
-from freshrank.core.lookup import ABSENT, find_all
-from freshrank.core.model import Model
+from freshrank.core.lookup import find_all
+from freshrank.core.model import Model, given_ids
 from freshrank.core.ranking import KNOWN, QUERY, UNKNOWN, Ranked, Ranker
 from freshrank.core.rules import rules_from
 from freshrank.core.state import join_states
@@ -72,7 +73,7 @@ class Recommender:
         ranked = self._ranker.rank(queries, states, int(time.time()))
         if self._on_served:
             self._on_served(model, requests, queries, ranked)
-        ids = model.ad_labels["id"].take(ranked.ads).to_numpy().tolist()
+        ids = given_ids(model.ad_labels, ranked.ads)
         items = list(map(Item, ids, ranked.scores.astype(np.float64).round(9).tolist()))
         starts, version = ranked.starts.tolist(), model.version
         responses = [
@@ -100,7 +101,7 @@ class Recommender:
             if value:
                 exported, response = msgspec.json.decode(value, type=_Exported), responses[i]
                 rows = find_all(catalog.lookup, id_keys([item.ad for item in exported.items])[0])
-                active = (rows != ABSENT) & (catalog.cards["paused"][rows] == 0)
+                active = ~are_paused(catalog, rows)
                 items = [item for item, ok in zip(exported.items, active, strict=True) if ok]
                 if len(items) >= len(response.items):
                     response.items = items[: len(response.items)]

@@ -105,8 +105,8 @@ def test_a_model_comes_back_as_it_was(store, publish):
 
 def test_writing_to_a_loaded_model_leaves_the_version_alone(store, publish):
     version = publish().version
-    store.load(version).catalog.cards["paused"] = 1
-    assert not store.load(version).catalog.cards["paused"].any()
+    store.load(version).catalog.paused[:] = 1
+    assert not store.load(version).catalog.paused.any()
 
 
 def test_a_version_holds_no_secret_or_address(settings, publish):

@@ -19,8 +19,8 @@ _RETRY_SECONDS = 30  # a refused version may have been restored
 class LiveModel:
     """Follows the live version on a thread of its own, for as long as this object is in use."""
 
-    def __init__(self, settings: Settings) -> None:
-        self._store = ModelStore(settings)
+    def __init__(self, settings: Settings, version: str | None = None, ranks: bool = True) -> None:
+        self._store, self._pinned, self._ranks = ModelStore(settings), version, ranks
         self._model: Model | None = None
         self._starting = threading.Lock()
         self._refused, self._retry_at = "", 0.0
@@ -37,7 +37,7 @@ class LiveModel:
         return self._model
 
     def _first(self) -> Model:
-        history, refusals = self._store.history(), []
+        history, refusals = [self._pinned] if self._pinned else self._store.history(), []
         if not history:
             place = self._store.place
             raise UserError(f"No model is live in {place}. Run `freshrank train DIR` first.")
@@ -56,7 +56,7 @@ class LiveModel:
     def _follow(self) -> None:
         held, live = self.current().version, None
         try:
-            live = self._store.live_version()
+            live = self._pinned or self._store.live_version()
             if live == self._refused and time.monotonic() < self._retry_at:
                 return
             if live and live != held:

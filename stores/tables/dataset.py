@@ -96,6 +96,7 @@ def _table(source: str, layout: Layout, settings: Settings) -> Table:
     inputs = [
         [file.stamp() for file in files],
         true_ctr and true_ctr.stamp(),
+        layout.schema.names,
         structs.replace(settings.data.table(layout.kind), file=""),
         settings.data.max_rejected,
         layout is BEHAVIORS and settings.interest.behavior_codes(),

@@ -115,6 +115,7 @@ ADS = Layout(
         "campaign": "campaign_id",
         "advertiser": "customer customer_id advertiser_id",
         "price": "",
+        "bid": "",
         "title": "title name",
     },
     (("ad",),),

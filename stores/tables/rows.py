@@ -97,7 +97,7 @@ class RowChecker:
                 return each_distinct(raw, self._behavior, pa.int8())
             case "clicked":
                 return _clicks(raw, chunk.columns.get("not_clicked"))
-            case "price":
+            case "price" | "bid":
                 return values.prices(raw, self._decimal(name, chunk), where)
             case "true_ctr":
                 return Parsed(pa.nulls(len(raw), pa.float32()))
