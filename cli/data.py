@@ -32,16 +32,16 @@ def profile(
 @command
 def replay(
     context: Context,
-    file: Annotated[str, typer.Argument(help="A behaviour log: a file or a folder of parts.")],
+    file: Annotated[str, typer.Argument(help="A log of behaviour or impressions.")],
     speed: Annotated[
         float | None,
         typer.Option(metavar="X", help="Follow the log's clock, X times faster."),
     ] = None,
     keyed: Annotated[
-        bool, typer.Option("--keyed", help="One event a record, keyed by user, as with --speed.")
+        bool, typer.Option("--keyed", help="One row a record, keyed by user, as with --speed.")
     ] = False,
     again: Annotated[
-        bool, typer.Option("--again", help="Send every event, even those that were sent before.")
+        bool, typer.Option("--again", help="Send every row, even those that were sent before.")
     ] = False,
 ) -> None:
     """Publish a log to Kafka in event-time order. Run it again to resume."""
@@ -49,11 +49,13 @@ def replay(
     from freshrank.stores.tables import ingest_file
 
     settings = with_services(context.settings, "kafka")
-    done = replay(ingest_file(file, settings), settings, speed, packed=not keyed, again=again)
-    text = f"Sent {done.sent:,} events to {done.topic} in {done.seconds:.1f} s."
+    table = ingest_file(file, settings)
+    done = replay(table, settings, speed, packed=not keyed, again=again)
+    rows = "impressions" if table.kind == "impressions" else "events"
+    text = f"Sent {done.sent:,} {rows} to {done.topic} in {done.seconds:.1f} s."
     if not done.sent:
         text = (
-            f"All {done.total:,} events were already sent to {done.topic}, so nothing was sent. "
+            f"All {done.total:,} {rows} were already sent to {done.topic}, so nothing was sent. "
             "Use --again to send them a second time."
         )
     elif done.already_sent:

@@ -10,6 +10,7 @@ import bisect
 import numpy as np
 from msgspec import Struct, field
 from numpy.typing import NDArray
+from xxhash import xxh3_64_intdigest
 
 HEADER = "freshrank-replay"
 FORMAT = 1
@@ -31,6 +32,13 @@ class Checkpoint(Struct, kw_only=True):
     def stamp(self) -> bytes:
         """How the header of each of this replay's records begins."""
         return f"{FORMAT} {self.log} {self.round} ".encode()
+
+    def serials(self, positions: NDArray[np.int64]) -> NDArray[np.int64]:
+        """Numbers for rows: the same on resuming, and others for another log or round.
+
+        They stay below 2**53, so that any reader of JSON keeps them exact.
+        """
+        return positions + (xxh3_64_intdigest(self.stamp) >> 12)
 
     def header(self, partitions: int, start: int, end: int) -> tuple[str, bytes]:
         return HEADER, b"%b%d %d %d" % (self.stamp, partitions, start, end)

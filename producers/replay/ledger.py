@@ -108,7 +108,7 @@ class Ledger:
             if start < first:
                 stderr.print(
                     f"Kafka no longer has offsets {start} to {first - 1} of partition {partition}. "
-                    "Any events of this log that were among them are sent again."
+                    "Any rows of this log that were among them are sent again."
                 )
             for record in read_range(self.reader, now.name, partition, max(start, first), end):
                 for header in record.headers:

@@ -106,7 +106,7 @@ def _prepare(
     if held.any():
         rows, keys = rows.filter(~held), keys.filter(~held)
         positions, hashes = positions[~held], hashes[~held]
-    times, lines = rows["time"].to_numpy(), encoding.lines(rows)
+    times, lines = rows["time"].to_numpy(), encoding.lines(rows, earlier.serials(positions))
     return int(held.sum()), Batch(positions, times, hashes % partitions, keys, lines)
 
 

@@ -18,8 +18,9 @@ from msgspec.structs import replace
 
 from freshrank.cli.stack import local_stack, with_services
 from freshrank.producers.replay import ledger, replay
+from freshrank.producers.replay.sender import Sender
 from freshrank.schemas.errors import UserError
-from freshrank.schemas.messages import Event
+from freshrank.schemas.messages import Event, Feedback
 from freshrank.stores import kafka
 from freshrank.stores.tables import ingest_file
 
@@ -44,9 +45,9 @@ def write_log(folder, rows, seconds=1000):
     return str(folder / "log.parquet")
 
 
-def records(settings):
+def records(settings, topic="events"):
     with kafka.admin(settings) as admin:
-        info = kafka.topic_info(admin, settings.kafka.topic("events"))
+        info = kafka.topic_info(admin, settings.kafka.topic(topic))
     with closing(kafka.consumer(settings, fetch_max_wait_ms=10)) as reader:
         return [
             record
@@ -102,6 +103,38 @@ def test_ids_go_out_as_given(settings, tmp_path):
     replay(ingest_file(str(tmp_path / "log.jsonl"), settings), settings, packed=False)
     sent = sorted((json.loads(r.value) for r in records(settings)), key=lambda e: e["time"])
     assert sent == [event | {"v": 1} for event in given]
+
+
+def test_impressions_keep_their_request_ids_and_clicks_on_resuming(settings, tmp_path, monkeypatch):
+    rows = [(n % 7, START + n % 5, 3, "4_1", int(n % 3 == 0)) for n in range(600)]  # many alike
+    lines = ["user,time_stamp,adgroup_id,pid,clk", *(",".join(map(str, row)) for row in rows)]
+    (tmp_path / "shown.csv").write_text("\n".join(lines))
+    table, send = ingest_file(str(tmp_path / "shown.csv"), settings), Sender.send
+
+    def send_half(sender, record):
+        if record.end > 300:
+            raise KeyboardInterrupt
+        send(sender, record)
+
+    def reports():
+        decoder = msgspec.json.Decoder(Feedback)
+        return [it for r in records(settings, "feedback") for it in decoder.decode_lines(r.value)]
+
+    monkeypatch.setattr(Sender, "send", send_half)
+    with pytest.raises(KeyboardInterrupt):
+        replay(table, settings, packed=False)
+    monkeypatch.setattr(Sender, "send", send)
+    assert replay(table, settings).already_sent == 300
+    sent = reports()
+    shown = {it.request: it for it in sent if it.kind == "impression"}
+    clicks = {it.request: it for it in sent if it.kind == "click"}
+    assert len(sent) == 800
+    assert sorted(shown) == list(range(min(shown), min(shown) + 600))
+    assert all(replace(shown[request], kind="click") == it for request, it in clicks.items())
+    found = [(it.user, it.time, it.ad, it.slot, it.request in clicks) for it in shown.values()]
+    assert sorted(found) == sorted(rows)
+    replay(table, settings, again=True)
+    assert len({it.request for it in reports()}) == 1200
 
 
 def test_a_log_is_sent_once_unless_asked_again_or_the_topic_is_new(cli, settings, tmp_path):
