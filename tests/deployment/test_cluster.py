@@ -1,15 +1,26 @@
 import os
 import re
+import shutil
 import subprocess
 import sys
 import venv
 from pathlib import Path
+
+import pytest
 
 from freshrank.cli.stack import local_stack, with_services
 from freshrank.deploy.java import java_home
 from tests.deployment.runs import SECONDS, model_sums, recommendations, states
 
 DOCS = Path(__file__).parents[2] / "docs" / "deploy.md"
+
+
+@pytest.fixture(autouse=True)
+def _without_archives(tmp_path):
+    """The archive and its unpacked copies take gigabytes, and pytest keeps its folders."""
+    yield
+    (tmp_path / "freshrank.tar").unlink(missing_ok=True)
+    shutil.rmtree(tmp_path / "home" / "servers", ignore_errors=True)
 
 
 def test_the_documented_spark_submit_equals_one_machine(

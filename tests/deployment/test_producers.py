@@ -1,13 +1,16 @@
 import csv
 import json
+import select
+import socket
 import subprocess
 from collections import defaultdict
-from contextlib import closing
+from contextlib import closing, suppress
 from pathlib import Path
 
 import pytest
 from kafka.partitioner import murmur2
 
+from freshrank.deploy.layout import HOST
 from freshrank.stores import kafka
 from freshrank.stores.dead_letters import open_letters
 from freshrank.stores.tables.values import MISSING
@@ -83,6 +86,16 @@ def test_events_without_a_key_give_the_same_interests(reference, settings, log):
     _assert_same_interests(settings, reference)
 
 
+def _relay(client, address):
+    host, _, port = address.rpartition(":")
+    with socket.create_connection((host, int(port))) as broker, suppress(ConnectionError):
+        other = {client: broker, broker: client}
+        while ready := select.select(other, [], [], 60)[0]:
+            if not (data := ready[0].recv(65_536)):
+                return
+            other[ready[0]].sendall(data)
+
+
 def test_rsyslog_ships_a_growing_csv_file(reference, settings, log, processes, tmp_path):
     header, rows = log
     file, quarter = tmp_path / "behavior.csv", len(rows) // 4
@@ -114,6 +127,18 @@ def test_rsyslog_ships_a_growing_csv_file(reference, settings, log, processes, t
     arrive()
     processes.stop("rsyslog")
     append(rows[2 * quarter : 3 * quarter])
+    with socket.create_server((HOST, 0)) as late:  # a broker that answers only after the stop
+        late.settimeout(60)
+        away = {"EVENTS_BROKER": f"{HOST}:{late.getsockname()[1]}"}
+        shipper = processes.spawn("rsyslog", command, variables | away, tmp_path)
+        with late.accept()[0] as client:
+            with pytest.raises(subprocess.TimeoutExpired):
+                shipper.wait(2)
+            shipper.terminate()
+            with pytest.raises(subprocess.TimeoutExpired):
+                shipper.wait(3)
+            _relay(client, settings.kafka.bootstrap)
+        shipper.wait(60)
     shipper = processes.spawn("rsyslog", command, variables, tmp_path)
     arrive()
     file.rename(tmp_path / "behavior.csv.1")
