@@ -10,7 +10,7 @@ import typer
 from freshrank.cli.common import Context, command, typed_id
 from freshrank.cli.stack import local_stack, with_services, with_spark
 from freshrank.schemas.errors import UserError
-from freshrank.schemas.messages import MAX_ITEMS, Request, Response
+from freshrank.schemas.messages import MAX_ITEMS, Response
 from freshrank.schemas.settings.live import StreamSettings
 
 if TYPE_CHECKING:
@@ -70,7 +70,7 @@ def _stream_metrics(
     if not settings.metrics_port:
         yield lambda _: None
         return
-    from freshrank.serving.http_server import listen, serving_http
+    from freshrank.serving.http.server import listen, serving_http
     from freshrank.streaming.metrics import StreamMetrics
 
     metrics = StreamMetrics()
@@ -95,34 +95,17 @@ def _summary(standing: "Standing") -> str:
 @command
 def serve(context: Context) -> None:
     """Answer requests, from the topic and over HTTP."""
-    from freshrank.serving.http_api import http_api
-    from freshrank.serving.http_guard import is_loopback
-    from freshrank.serving.http_server import listen, serving_http
-    from freshrank.serving.metrics import counted
-    from freshrank.serving.recommender import Recommender
-    from freshrank.serving.worker import serve_topic
-    from freshrank.stores.models import LiveModel
+    from freshrank.serving import service
+    from freshrank.serving.http.guard import ApiKeys
 
-    own = context.settings.serve
-    if not (own.key or is_loopback(own.host)):
-        raise UserError(
-            f"`serve.host` is {own.host}, which is not loopback, so HTTP needs a key. "
-            "Set FRESHRANK_SERVE_API_KEY (`serve.api_key`) to a long random string."
-        )
+    ApiKeys(context.settings.serve)  # refuses unsafe settings before anything listens
     settings = with_services(context.settings, "kafka", "redis")
-    live, topic = LiveModel(settings), settings.kafka.topic("requests")
-    with listen(own.host, own.port, "serve.") as listener:
-        for_topic, for_http = Recommender(settings, live), Recommender(settings, live)
-        for recommender in (for_topic, for_http):
-            recommender.answer([Request("warm-up", 0)])
-        with (
-            serving_http(http_api(own, for_http.answer, live), listener, own.key) as url,
-            local_stack(settings).processes.announce("http", url),
-        ):
-            record, text = {"serving": topic, "http": url}, f"Serving {topic} and {url}"
-            serve_topic(
-                settings, counted(for_topic.answer, "topic"), lambda: context.emit(record, text)
-            )
+    topic, processes = settings.kafka.topic("requests"), local_stack(settings).processes
+    service.serve(
+        settings,
+        lambda url: processes.announce("http", url),
+        lambda url: context.emit({"serving": topic, "http": url}, f"Serving {topic} and {url}"),
+    )
 
 
 @app.command()

@@ -9,6 +9,7 @@ class ServeSettings(Section, frozen=True):
     host: Host = "127.0.0.1"
     port: Port = 0  # 0: a free one
     api_key: str = ""
+    admin_key: str = ""
 
     @property
     def key(self) -> str:

@@ -1,0 +1,72 @@
+"""Moves blocking work to one thread, where calls that arrive together share its fixed costs."""
+
+import asyncio
+import threading
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from queue import SimpleQueue
+from typing import Generic, TypeVar
+
+from freshrank.serving.http.replies import HttpError
+
+Job = TypeVar("Job")
+Result = TypeVar("Result")
+_MAX_WAITING = 5000
+
+
+class Batcher(Generic[Job, Result]):
+    """A batch is whatever came in during the last one, so a lone call does not wait."""
+
+    def __init__(
+        self, work: Callable[[Sequence[Job]], list[Result]], max_batch: int, name: str
+    ) -> None:
+        self._work, self._max_batch, self._open = work, max_batch, 0
+        self._waiting = SimpleQueue[tuple[Sequence[Job], asyncio.Future[list[Result]]]]()
+        threading.Thread(None, self._run, name, daemon=True).start()
+
+    def require_room(self) -> None:
+        if self._open >= _MAX_WAITING:
+            raise HttpError(503, "Too many requests are waiting. Try again.")
+
+    async def do(self, jobs: Sequence[Job]) -> list[Result]:
+        self.require_room()
+        promise = asyncio.get_running_loop().create_future()
+        self._waiting.put((jobs, promise))
+        self._open += len(jobs)
+        try:
+            results: list[Result] = await promise
+        finally:
+            self._open -= len(jobs)
+        return results
+
+    def _run(self) -> None:
+        while True:
+            batch = [self._waiting.get()]
+            size = len(batch[0][0])
+            while size < self._max_batch and not self._waiting.empty():
+                batch.append(self._waiting.get())
+                size += len(batch[-1][0])
+            calls, promises = zip(*batch, strict=True)
+            outcomes = self._outcomes(calls)
+            with suppress(RuntimeError):  # the loop has closed: the process is ending
+                promises[0].get_loop().call_soon_threadsafe(self._keep, promises, outcomes)
+
+    def _outcomes(self, calls: Sequence[Sequence[Job]]) -> list[list[Result] | Exception]:
+        try:
+            results = iter(self._work([job for jobs in calls for job in jobs]))
+            return [[next(results) for _ in jobs] for jobs in calls]
+        except Exception as error:
+            # One call's fault must not fail those that it happened to travel with.
+            return [error] if len(calls) == 1 else [self._outcomes([it])[0] for it in calls]
+
+    @staticmethod
+    def _keep(
+        promises: Sequence[asyncio.Future[list[Result]]], outcomes: list[list[Result] | Exception]
+    ) -> None:
+        for promise, outcome in zip(promises, outcomes, strict=True):
+            if promise.cancelled():
+                continue
+            if isinstance(outcome, Exception):
+                promise.set_exception(outcome)
+            else:
+                promise.set_result(outcome)

@@ -1,0 +1,42 @@
+"""A serving worker, put together: the live model, recommenders, HTTP and the request topic."""
+
+from collections.abc import Callable
+from contextlib import AbstractContextManager, ExitStack
+
+from freshrank.schemas.messages import Request
+from freshrank.schemas.settings import Settings
+from freshrank.serving.http import Endpoint
+from freshrank.serving.http.api import http_api
+from freshrank.serving.http.server import listen, serving_http
+from freshrank.serving.metrics import Answer, counted
+from freshrank.serving.recommender import Recommender
+from freshrank.serving.worker import serve_topic
+from freshrank.stores.models import LiveModel
+
+
+def answerer(settings: Settings, live: LiveModel, via: str) -> Answer:
+    """What answers one way in, `topic` or `http`. It is called from one thread at a time."""
+    recommender = Recommender(settings, live)
+    recommender.answer([Request("warm-up", 0)])
+    return counted(recommender.answer, via)
+
+
+def serve(
+    settings: Settings,
+    announce: Callable[[str], AbstractContextManager[object]],
+    on_ready: Callable[[str], None],
+    stopping: Callable[[], bool] = lambda: False,
+) -> None:
+    """Runs until it is interrupted or `stopping`. The callbacks are given HTTP's URL.
+
+    `announce` is open while HTTP answers. `on_ready` is called once the topic is answered too.
+    """
+    own, live = settings.serve, LiveModel(settings)
+    with ExitStack() as parts:
+        listener = parts.enter_context(listen(own.host, own.port, "serve."))
+        for_topic, for_http = (answerer(settings, live, via) for via in ("topic", "http"))
+        more: list[Endpoint] = []
+        app = parts.enter_context(http_api(settings, live, for_http, more))
+        url = parts.enter_context(serving_http(app, listener, keyed=bool(own.key)))
+        parts.enter_context(announce(url))
+        serve_topic(settings, for_topic, lambda: on_ready(url), stopping)
