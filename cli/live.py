@@ -1,8 +1,6 @@
 """`stream`, `serve` and `recommend`."""
 
-import logging
-from collections.abc import Callable, Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -11,7 +9,6 @@ from freshrank.cli.common import Context, command, typed_id
 from freshrank.cli.stack import local_stack, with_services, with_spark
 from freshrank.schemas.errors import UserError
 from freshrank.schemas.messages import MAX_ITEMS, Response
-from freshrank.schemas.settings.live import StreamSettings
 
 if TYPE_CHECKING:
     from freshrank.streaming.reconcile import Standing
@@ -37,6 +34,7 @@ def stream(
     """Keep each user's interest and recall set in Redis."""
     import time
 
+    from freshrank.cli.monitoring import exposing_metrics
     from freshrank.stores.progress import stderr
     from freshrank.streaming import job
 
@@ -45,12 +43,11 @@ def stream(
 
     def report(standing: "Standing") -> None:
         nonlocal last, due
-        publish(standing)
         if (text := _summary(standing)) != last and time.monotonic() > due:
             last, due = text, time.monotonic() + _REPORT_SECONDS
             stderr.print(text)
 
-    with _stream_metrics(settings.stream, job.log) as publish:
+    with exposing_metrics(settings, "stream"):
         stderr.print("Starting the streaming job ...")
         standing = job.stream(
             settings,
@@ -61,25 +58,6 @@ def stream(
         )
     record = {"events": 0, "dead_letters": 0, **standing.counts, "lag": standing.lag}
     context.emit(record, f"Caught up. {_summary(standing)}")
-
-
-@contextmanager
-def _stream_metrics(
-    settings: StreamSettings, job_log: logging.Logger
-) -> Iterator[Callable[["Standing"], None]]:
-    if not settings.metrics_port:
-        yield lambda _: None
-        return
-    from freshrank.serving.http.server import listen, serving_http
-    from freshrank.streaming.metrics import StreamMetrics
-
-    metrics = StreamMetrics()
-    job_log.addFilter(metrics.count_restart)
-    with (
-        listen(settings.metrics_host, settings.metrics_port, "stream.metrics_") as listener,
-        serving_http(metrics.app(), listener),
-    ):
-        yield metrics.report
 
 
 def _summary(standing: "Standing") -> str:

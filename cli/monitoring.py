@@ -12,7 +12,7 @@ from starlette.routing import Route
 
 from freshrank.deploy.processes import Processes
 from freshrank.schemas.settings import Settings
-from freshrank.serving.http_server import listen, serving_http
+from freshrank.serving.http.server import listen, serving_http
 
 
 @contextmanager

@@ -16,7 +16,7 @@ from kafka.errors import KafkaError
 
 from freshrank.schemas.messages import Request, Response
 from freshrank.schemas.settings import Settings
-from freshrank.serving.metrics import ERRORS, Answer
+from freshrank.serving.metrics import ERRORS, TOPIC_WAIT_SECONDS, Answer
 from freshrank.serving.requests import read_request
 from freshrank.stores import kafka
 
@@ -128,6 +128,9 @@ def _consume(
             while ahead or not stopping():
                 _keep_joining(consumer)
                 polled = {} if stopping() else consumer.poll(timeout_ms=0 if ahead else 200)
+                if polled:
+                    oldest = min(records[0].timestamp for records in polled.values()) / 1000
+                    TOPIC_WAIT_SECONDS.observe(max(0, time.time() - oldest))
                 read = [read_request(it.value) for records in polled.values() for it in records]
                 behind, ahead = ahead, None
                 if len(read) >= _OVERLAP_FROM:

@@ -17,6 +17,7 @@ _FOR_STATUS: dict[int, Headers] = {
     429: ((b"retry-after", b"1"),),
     503: ((b"retry-after", b"1"),),
 }
+_REASONS = {413: "too-large", 422: "bad-request", 429: "overloaded"}
 
 
 class Reply(NamedTuple):
@@ -47,5 +48,6 @@ class HttpError(Exception):
         self.status, self._headers = status, headers + _FOR_STATUS.get(status, ())
 
     def reply(self) -> Reply:
-        ERRORS.labels("http", HTTPStatus(self.status).phrase.lower().replace(" ", "-")).inc()
+        reason = _REASONS.get(self.status) or HTTPStatus(self.status).phrase
+        ERRORS.labels("http", reason.lower().replace(" ", "-")).inc()
         return Reply(msgspec.json.encode(Problem(str(self))), JSON, self.status, self._headers)

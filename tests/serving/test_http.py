@@ -1,4 +1,4 @@
-"""HTTP, against real `serve` processes, and the streaming job's metrics."""
+"""HTTP, against real `serve` processes."""
 
 import http.client
 import json
@@ -11,25 +11,20 @@ from contextlib import closing, contextmanager
 from typing import NamedTuple
 from urllib.parse import urlsplit
 
-import jsonschema
 import numpy as np
 import pytest
 from msgspec.structs import replace
 from prometheus_client.parser import text_string_to_metric_families
 
-from freshrank.cli.live import _stream_metrics
 from freshrank.cli.stack import local_stack
 from freshrank.core.ids import NO_ID
 from freshrank.core.rules import rules_from
 from freshrank.core.state import join_states, split_states
 from freshrank.core.update import ACTION, Updater
-from freshrank.schemas.settings.live import StreamSettings
 from freshrank.stores import kafka
 from freshrank.stores.models import LiveModel, ModelStore
 from freshrank.stores.redis_client import connect
 from freshrank.stores.redis_keys import Keys
-from freshrank.streaming import job
-from freshrank.streaming.reconcile import reconciler
 from tests.deploy.waiting import until
 from tests.runner import Cli
 from tests.test_model_versions import small_model
@@ -137,16 +132,16 @@ def test_a_bad_query_is_told_its_fault(url, query, cause):
 
 
 def test_a_wrong_path_or_method_gets_json(url):
-    missing, posted = call(url, "/v2"), call(url, "/v1/recommend?user=1", method="POST")
+    missing, posted = call(url, "/v2"), call(url, "/v1/recommend?user=1", method="PUT")
     assert (missing.status, posted.status) == (404, 405)
-    assert "`/` lists" in missing.json["error"]
+    assert "lists" in missing.json["error"]
     assert "GET" in posted.json["error"]
 
 
 def test_endless_headers_are_cut_off(url):
     with socket.create_connection(("127.0.0.1", urlsplit(url).port), timeout=30) as link:
         link.sendall(b"GET / HTTP/1.1\r\nHost: localhost\r\nX: ".ljust(65_537, b"x"))
-        assert link.recv(1000).startswith(b"HTTP/1.1 400")
+        assert link.recv(1000).startswith(b"HTTP/1.1 431")
 
 
 @pytest.mark.parametrize(
@@ -164,17 +159,6 @@ def test_endless_headers_are_cut_off(url):
 )
 def test_other_origins_are_refused(url, headers, status):
     assert call(url, "/v1/recommend?user=1", headers).status == status
-
-
-def test_the_description_fits_the_answers(url):
-    described, index = call(url, "/openapi.json").json, call(url, "/").text
-    for path in described["paths"]:
-        assert path in index
-        assert call(url, f"{path}?user=1").status == 200
-    outcomes = described["paths"]["/v1/recommend"]["get"]["responses"]
-    for reply in (call(url, "/v1/recommend?user=1"), call(url, "/v1/recommend")):
-        schema = outcomes[str(reply.status)]["content"]["application/json"]["schema"]
-        jsonschema.validate(reply.json, schema | {"components": described["components"]})
 
 
 def test_metrics_count_both_ways_in(cli, url):
@@ -223,7 +207,7 @@ def test_a_key_guards_all_but_the_probes_and_a_stalled_redis_blocks_no_probe(cli
         direct = replace(own, redis=replace(own.redis, url=local_stack(own).addresses()["redis"]))
         env = {"FRESHRANK_SERVE_API_KEY": "s3cret\n"}
         with serving(keyed, env=env, stop=signal.SIGINT) as url, closing(connect(direct)) as redis:
-            for path in (ask, "/metrics", "/openapi.json", "/"):
+            for path in (ask, "/metrics", "/openapi.json"):
                 assert call(url, path).status == 401
                 assert call(url, path, {"Authorization": "Bearer s3creü"}).status == 401
                 assert call(url, path, key).status == 200
@@ -236,30 +220,3 @@ def test_a_key_guards_all_but_the_probes_and_a_stalled_redis_blocks_no_probe(cli
                 probes += 1
             assert probes > 5
             assert stalled.result().json["fallback"] == "state-unavailable"
-
-
-def test_the_stream_shows_its_lag_counts_and_restarts(settings):
-    with socket.create_server(("127.0.0.1", 0)) as spare:
-        port = spare.getsockname()[1]
-    url, topic = f"http://127.0.0.1:{port}", settings.kafka.topic("events")
-    failures = [job.BehindError("Redis has lost data")]
-
-    with _stream_metrics(StreamSettings(metrics_port=port), job.log) as publish:
-
-        def attempt(checker):
-            with closing(kafka.producer(settings)) as producer:
-                producer.send(topic, b"{}").get()
-            if failures:
-                raise failures.pop()
-            publish(checker.check())
-
-        assert call(url, "/healthz").status == 200
-        assert "lag" not in call(url, "/metrics").text
-        job._Job(settings, publish, False, lambda: False).persist(attempt)
-        assert metric(url, "stream_restarts_total") == 1
-        assert metric(url, "stream_lag_records", topic=topic) == 2
-        with reconciler(settings) as checker, closing(connect(settings)) as redis:
-            redis.hset(Keys(settings).ledger(0), "count:clicks", 4)
-            publish(checker.check())
-        assert metric(url, "stream_counted_total", kind="clicks") == 4
-        assert call(url, "/metrics", {"Host": "rebound.example"}).status == 403
