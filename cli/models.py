@@ -106,6 +106,6 @@ def prune(
     context: Context,
     keep: Annotated[int, typer.Option(min=0, metavar="N", help="How many of the newest stay.")] = 5,
 ) -> None:
-    """Delete old versions, but never the live one or the one before it."""
+    """Delete old versions, but never the live one, the one before it or an experiment's."""
     deleted = _store(context).prune(keep)
     context.emit({"deleted": deleted}, f"Deleted {', '.join(deleted) or 'nothing'}.")

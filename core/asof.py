@@ -11,6 +11,7 @@ from freshrank.core.features import FIELDS, Past, fill_ad, fill_pair, fill_user,
 from freshrank.core.fold import apply_event, settle
 from freshrank.core.jit import lean_kernel
 from freshrank.core.lookup import ABSENT, find
+from freshrank.core.reranking import fill_recent, new_recent
 from freshrank.core.rules import Rules
 from freshrank.core.state import User, clear, copy_user, new_user
 
@@ -46,6 +47,7 @@ def _replay(
     rules: Rules,
     room: tuple[User, User, Past, Longs],
     out: Ints,
+    recent: Ints,
 ) -> None:
     user, settled, past, outcomes = room
     filled = 0
@@ -67,6 +69,8 @@ def _replay(
             if now >= since:
                 fields, slot, overall = out[filled], shown["slot"], shown["overall_ctr"]
                 fill_user(settled, profiles[i], slot, now, catalog, overall, rules, past, fields)
+                if len(recent):
+                    fill_recent(settled, now, catalog, rules, recent[filled])
                 ad = find(catalog.lookup, shown["ad"])
                 if ad != ABSENT:
                     fill_pair(settled, ad, now, catalog, rules, past, fields)
@@ -77,10 +81,20 @@ def _replay(
 
 
 def fields_as_of(
-    events: Log, impressions: Log, profiles: Records, since: int, catalog: Catalog, rules: Rules
+    events: Log,
+    impressions: Log,
+    profiles: Records,
+    since: int,
+    catalog: Catalog,
+    rules: Rules,
+    recent: Ints | None = None,
 ) -> Ints:
-    """A row of FIELDS for each impression from `since` on. An unknown ad has "none" in its own."""
+    """A row of FIELDS for each impression from `since` on. An unknown ad has "none" in its own.
+
+    `recent`, if it has room for each of those rows, gets the user's recent events.
+    """
+    recent = new_recent(0) if recent is None else recent
     fields = np.zeros((np.count_nonzero(impressions.rows["time"] >= since), len(FIELDS)), np.int32)
     room = (new_user(), new_user(), new_past(), np.zeros(len(OUTCOMES), np.int64))
-    _replay(events, impressions, profiles, since, catalog, rules, room, fields)
+    _replay(events, impressions, profiles, since, catalog, rules, room, fields, recent)
     return fields

@@ -1,6 +1,7 @@
 """Builds a checkout's .venv for `./run`, with the standard library alone.
 
 Usage: bootstrap.py base|dev|bench COMMAND...; the command replaces this process afterwards.
+Or:    bootstrap.py EXTRA, which adds an extra while freshrank runs.
 """
 
 import fcntl
@@ -19,21 +20,27 @@ VENV = ROOT / ".venv"
 PYTHON = VENV / "bin" / "python"
 UV_VERSION = "0.14.0"
 GROUPS = {"base": [], "dev": ["dev"], "bench": ["dev", "bench"]}
+EXTRAS = ("onnx", "deep")
 
 
-def set_up(group: str) -> None:
+def set_up(part: str) -> None:
     wanted = (ROOT / "pyproject.toml").read_bytes() + (ROOT / "constraints.txt").read_bytes()
-    print("Installing the Python packages into .venv ...", file=sys.stderr)
+    what = f"the `{part}` extra" if part in EXTRAS else "the Python packages"
+    print(f"Installing {what} into .venv ...", file=sys.stderr)
     if not PYTHON.exists():
         shutil.rmtree(VENV, ignore_errors=True)
         venv.create(VENV, symlinks=True)
     uv, index = install_uv()
-    groups = [f"--group={name}" for name in GROUPS[group]]
+    groups = GROUPS.get(part, [])
+    # An extra that is there follows its pins like the rest.
+    extras = [name for name in EXTRAS if name == part or (VENV / f"installed-{name}").exists()]
+    chosen = [*(f"--group={name}" for name in groups), *(f"--extra={name}" for name in extras)]
     pinned = ["--requirements", "pyproject.toml", "--constraints", "constraints.txt"]
     env = {"UV_SYSTEM_CERTS": "1", "UV_HTTP_TIMEOUT": "180", **index, **os.environ}
-    run([uv, "pip", "install", "--python", str(PYTHON), *pinned, *groups], env)
-    link_checkout()
-    for installed in ["base", *GROUPS[group]]:
+    run([uv, "pip", "install", "--python", str(PYTHON), *pinned, *chosen], env)
+    if part in GROUPS:
+        link_checkout()
+    for installed in ["base", *groups, *extras]:
         (VENV / f"installed-{installed}").write_bytes(wanted)
 
 
@@ -83,4 +90,5 @@ if __name__ == "__main__":
             set_up(sys.argv[1])
     except KeyboardInterrupt:
         sys.exit(130)
-    os.execv("/bin/sh", ["sh", *sys.argv[2:]])
+    if sys.argv[2:]:
+        os.execv("/bin/sh", ["sh", *sys.argv[2:]])

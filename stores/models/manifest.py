@@ -13,7 +13,7 @@ from freshrank.schemas.settings.live import InterestSettings
 
 FORMAT = 1
 # The other sections hold addresses and secrets, and do not shape a model.
-_KEPT_SECTIONS = ("interest", "feedback", "train", "recall", "ctr")
+_KEPT_SECTIONS = ("interest", "feedback", "train", "recall", "ctr", "ranker")
 
 
 class RefusedVersion(UserError):

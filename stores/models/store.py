@@ -21,7 +21,8 @@ from freshrank.core.features import FIELDS
 from freshrank.core.model import Model
 from freshrank.schemas.errors import UserError
 from freshrank.schemas.settings import Settings
-from freshrank.stores.files import locate, storage_errors
+from freshrank.stores.experiments import ExperimentStore
+from freshrank.stores.files import locate, read_file, replace_file, storage_errors
 from freshrank.stores.home import home_folder
 from freshrank.stores.models import checksums
 from freshrank.stores.models.checksums import SUMS
@@ -35,6 +36,7 @@ from freshrank.stores.models.manifest import (
     plain,
 )
 from freshrank.stores.models.promotion import judge
+from freshrank.stores.models.rerankers import ready_reranker
 
 _MANIFEST, _PAGE, _LIVE = "manifest.json", "report.html", "live.json"
 _NAME = re.compile(r"v(\d+)-[0-9a-f]{6}")
@@ -89,17 +91,23 @@ class ModelStore:
         with self._reading(version) as sums:
             return self._checked(version, _PAGE, sums).decode() if _PAGE in sums else None
 
-    def load(self, version: str) -> Model:
-        """Raises RefusedVersion if any file is damaged, or the settings do not fit."""
+    def load(self, version: str, ranks: bool = False) -> Model:
+        """Raises RefusedVersion if any file is damaged, or the settings do not fit.
+
+        A process that `ranks` with it also needs what runs its ranker, and gets that warmed up.
+        """
         check_fit(self.manifest(version), self._settings)
         with self._reading(version) as sums, self._checked_folder(version, sums) as folder:
             try:
-                return read_model(folder)
+                model = read_model(folder)
             except (KeyError, TypeError):
                 raise RefusedVersion(
                     f"Model version {version} was written by another release. "
                     "Run `freshrank train` again."
                 ) from None
+        if ranks and model.reranker:
+            ready_reranker(model.reranker, version)
+        return model
 
     def publish(
         self, model: Model, settings: Settings, fingerprint: str, report: Any, page: str = ""
@@ -141,10 +149,11 @@ class ModelStore:
             return earlier[0]
 
     def prune(self, keep: int = 5) -> list[str]:
-        """Deletes all but the newest `keep`, the live version and the roll-back target."""
+        """Deletes all but the newest `keep`, the live one, its forerunner and those on trial."""
         with self._changing():
-            history = self.history()
-            doomed = [name for name in self.versions()[::-1][keep:] if name not in history[:2]]
+            history, experiment = self.history(), ExperimentStore(self._settings).running()
+            spared = {*history[:2], *(arm.model for arm in (experiment.arms if experiment else ()))}
+            doomed = [name for name in self.versions()[::-1][keep:] if name not in spared]
             if history:
                 self._write_history([name for name in history if name not in doomed])
             for name in doomed:
@@ -257,14 +266,10 @@ class ModelStore:
         return min(ages, default=0) > DAY
 
     def _read(self, name: str) -> bytes:
-        with self._files.open_input_stream(f"{self._root}/{name}") as file:
-            return bytes(file.read())
+        return read_file(self._files, f"{self._root}/{name}")
 
     def _replace(self, name: str, content: bytes) -> None:
-        draft = f"{self._root}/.draft-{secrets.token_hex(8)}"
-        with self._files.open_output_stream(draft) as file:
-            file.write(content)
-        self._files.move(draft, f"{self._root}/{name}")
+        replace_file(self._files, f"{self._root}/{name}", content)
 
 
 def _number(version: str) -> int:
