@@ -23,7 +23,7 @@ from freshrank.schemas.settings import Settings
 STREAMED = ("events", "feedback")  # the topics that users' states are derived from
 _DAY_MS = 86_400_000
 # Events outlive the idle time of the state that is rebuilt from them.
-_TOPIC_CONFIGS = {
+TOPIC_CONFIGS = {
     "events": {"retention.ms": str(35 * _DAY_MS)},
     "feedback": {"retention.ms": str(35 * _DAY_MS)},
     "requests": {"retention.ms": str(_DAY_MS)},
@@ -37,7 +37,7 @@ _TOPIC_CONFIGS = {
     "erasures": {"retention.ms": "-1"},
     "replays": {"cleanup.policy": "compact", "segment.ms": "600000"},
 }
-_IN_ORDER = ("catalog", "erasures", "learnt", "profiles", "replays", "resent")  # one partition
+IN_ORDER = ("catalog", "erasures", "learnt", "profiles", "replays", "resent")  # one partition
 
 
 class KafkaUnavailableError(UserError):
@@ -108,8 +108,9 @@ def prober(settings: Settings) -> Any:
 
 
 @contextmanager
-def admin(settings: Settings) -> Iterator[Any]:
-    with closing(_client(KafkaAdminClient, settings, {"request_timeout_ms": 10_000})) as client:
+def admin(settings: Settings, seconds: float = 10) -> Iterator[Any]:
+    patience = dict.fromkeys(("request_timeout_ms", "bootstrap_timeout_ms"), round(seconds * 1000))
+    with closing(_client(KafkaAdminClient, settings, patience)) as client:
         yield client
 
 
@@ -118,11 +119,11 @@ def ensure_topics(settings: Settings, *names: str) -> None:
     kafka = settings.kafka
     wanted = {
         kafka.topic(name): {
-            "num_partitions": 1 if name in _IN_ORDER else kafka.partitions,
+            "num_partitions": 1 if name in IN_ORDER else kafka.partitions,
             "replication_factor": kafka.replication,
-            "configs": _TOPIC_CONFIGS[name],
+            "configs": TOPIC_CONFIGS[name],
         }
-        for name in names or _TOPIC_CONFIGS
+        for name in names or TOPIC_CONFIGS
     }
     with admin(settings) as client:
         missing = {name: wanted[name] for name in wanted.keys() - set(client.list_topics())}

@@ -84,6 +84,7 @@ def _defaults(settings: Settings, master: str) -> dict[str, str]:
         "spark.sql.execution.arrow.pyspark.enabled": "true",
         "spark.python.unix.domain.socket.enabled": "true",
         "spark.python.daemon.module": "freshrank.stores.spark_daemon",
+        "spark.scheduler.mode": "FAIR",  # the archive's jobs must not queue ahead of the stream's
         "spark.sql.artifact.isolation.enabled": "false",  # spares a class loader for each session
         # Each query starts from the offsets in Redis, so its checkpoint need not survive a crash.
         "spark.sql.streaming.checkpointFileManagerClass": (

@@ -23,6 +23,7 @@ from freshrank.stores.kafka import KafkaUnavailableError
 from freshrank.stores.models import LiveModel
 from freshrank.stores.redis_client import REDIS_ERRORS, RedisUnavailableError
 from freshrank.stores.spark import spark_session
+from freshrank.streaming import monitor
 from freshrank.streaming.query import running_query
 from freshrank.streaming.reconcile import LossError, Reconciler, Standing, reconciler
 from freshrank.streaming.writer import BehindError
@@ -56,7 +57,7 @@ def stream(
 ) -> Standing:
     """Runs until interrupted or `stopping`, or until the backlog at its start is in Redis."""
     settings = replace(settings, home=str(settings.home_path))
-    model = LiveModel(settings).current()
+    model = LiveModel(settings, ranks=False).current()
     job = _Job(settings, report, until_caught_up, stopping)
     job.persist(lambda checker: job.prepare(checker, accept_loss, rebuild))
     if not job.done:
@@ -114,6 +115,7 @@ class _Job:
                 if isinstance(error, UserError) and not self._goal:
                     raise
                 cause = _cause(error)
+            monitor.restarted()
             if UnreadableStateError.__name__ in cause:
                 raise UserError(str(UnreadableStateError()))
             if self._until_caught_up and time.monotonic() - self._progressed > _PATIENCE_SECONDS:
@@ -165,6 +167,7 @@ class _Job:
             self._progressed = time.monotonic()
         if self.standing.reopened and any(any(it.applied) for it in before.positions):
             log.warning("Redis has lost some or all of its keys. Rebuilding them from Kafka.")
+        monitor.checked(self.standing, checker.timings)
         self._report(self.standing)
 
     def _watch(self, query: StreamingQuery, checker: Reconciler) -> None:

@@ -52,6 +52,7 @@ def running_query(
         (sql.col("partition") * 2 + is_feedback.cast("int")).alias("source"),
         "offset",
         sql.unix_seconds("timestamp").alias("sent"),
+        sql.unix_millis("timestamp").alias("sent_ms"),
         "value",
     )
     task = functools.partial(apply_records, settings, [it.topic.id for it in positions], resent)

@@ -20,6 +20,7 @@ from freshrank.stores.erasures import apply_erasure
 from freshrank.stores.ledger import APPLIED, RETIRED, Ledger, Ledgers, totals
 from freshrank.stores.position import Position, read_positions
 from freshrank.stores.redis_client import Client, connect, primaries
+from freshrank.stores.timings import Timings
 from freshrank.stores.user_states import UserStates
 
 log = logging.getLogger(__name__)
@@ -56,7 +57,7 @@ def reconciler(settings: Settings) -> Iterator["Reconciler"]:
 class Reconciler:
     def __init__(self, settings: Settings, redis: Client, admin: Any, reader: Any) -> None:
         self._settings, self._redis, self._admin, self._reader = settings, redis, admin, reader
-        self.ledgers = Ledgers(redis, settings)
+        self.ledgers, self.timings = Ledgers(redis, settings), Timings(redis, settings)
 
     def check(self, accept_loss: bool = False) -> Standing:
         limited = self._limited_servers()

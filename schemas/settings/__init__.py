@@ -52,5 +52,9 @@ class Settings(Section, frozen=True):
         return self.models.dir or str(self.home_path / "models")
 
     @property
+    def archive_uri(self) -> str:
+        return self.archive.dir or str(self.home_path / "archive")
+
+    @property
     def work_uri(self) -> str:
         return self.data.work_dir or str(self.home_path / "work")

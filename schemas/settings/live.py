@@ -39,4 +39,4 @@ class StreamSettings(Section, frozen=True):
     idle_days: Annotated[float, Meta(gt=0, le=36_500)] = 30.0
     checkpoint_dir: str = ""  # a path or URI; empty: under the home
     metrics_host: Host = "127.0.0.1"
-    metrics_port: Port = 0  # 0: no /healthz and /metrics
+    metrics_port: Port = 0  # 0: a free one
