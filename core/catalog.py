@@ -56,6 +56,7 @@ class Catalog(NamedTuple):
     # A bit for each paused or removed ad. It changes in place, so copies of a catalog share it.
     paused: Words
     trained: int  # the rows from this one on were added live
+    has_bids: bool
 
 
 @inner_kernel
@@ -89,8 +90,13 @@ def build_catalog(ads: pa.Table, seen: tuple[Longs, Longs]) -> Catalog:
         axes.append(Axis(index, np.empty(0, np.int64), np.empty(0, np.int32), len(index.keys)))
     index, no_ads = build_index(ads["ad"].to_numpy()), np.empty((1, 0), np.int32)
     paused, both = np.zeros(len(ads) // 32 + 1, np.uint32), (axes[0], axes[1])
-    catalog = Catalog(index, cards, details, both, edges, no_ads[0], no_ads, paused, len(ads))
+    rest = (no_ads[0], no_ads, paused, len(ads), has_bids(details))
+    catalog = Catalog(index, cards, details, both, edges, *rest)
     return order_ads(catalog, np.zeros(len(ads), np.float32))
+
+
+def has_bids(details: Records) -> bool:
+    return not np.isnan(details["bid"]).all()
 
 
 def price_levels(prices: Records, edges: Floats) -> Records:

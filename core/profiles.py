@@ -6,7 +6,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from freshrank.core.arrays import Ints, Records
+from freshrank.core.arrays import Ints, Records, mix
+from freshrank.core.ids import id_key
 from freshrank.core.lookup import Index, build_index, find_all
 from freshrank.schemas.tables import PROFILE_FIELDS
 
@@ -14,11 +15,20 @@ _MAX_VALUES = 30_000
 _SEGMENT_FIELDS = [PROFILE_FIELDS.index(name) for name in ("final_gender_code", "age_level")]
 _SEGMENT_VALUES = 16
 SEGMENTS = _SEGMENT_VALUES**2
+KEPT = -1
+
+
+class Overrides(NamedTuple):
+    """Live changes, which lie over the trained profiles so that those need no copying."""
+
+    lookup: Index
+    codes: Records  # as in Profiles, but KEPT where the trained code stands
 
 
 class Profiles(NamedTuple):
     lookup: Index
     codes: Records  # int16 by row and field, with one more row for users who have no profile
+    overrides: Overrides | None = None
 
 
 def build_profiles(table: pa.Table) -> tuple[Profiles, dict[str, list[str]]]:
@@ -34,9 +44,23 @@ def build_profiles(table: pa.Table) -> tuple[Profiles, dict[str, list[str]]]:
     return Profiles(build_index(table["user"].to_numpy()), codes), values
 
 
+def encode_values(values: pa.Array, trained: list[str]) -> Records:
+    """One field's codes. A value that training never saw is hashed to a code above the others."""
+    encoded = values.dictionary_encode()
+    codes = pc.index_in(encoded.dictionary, pa.array(trained, pa.string())).fill_null(-1)
+    codes, first = codes.to_numpy() + 1, 1 + max(len(trained), _SEGMENT_VALUES)
+    unseen = encoded.dictionary.filter(codes == 0).to_pylist()
+    codes[codes == 0] = [first + mix(id_key(value)) % (2**15 - first) for value in unseen]
+    return np.append(codes, 0).astype(np.int16)[encoded.indices.fill_null(-1).to_numpy()]
+
+
 def profile_codes(profiles: Profiles, users: Records) -> Records:
     # An absent user's row is -1, the last.
-    return profiles.codes[find_all(profiles.lookup, users)]
+    codes = profiles.codes[find_all(profiles.lookup, users)]
+    if profiles.overrides is None:
+        return codes
+    changed = profiles.overrides.codes[find_all(profiles.overrides.lookup, users)]
+    return np.where(changed == KEPT, codes, changed)
 
 
 def segments(codes: Records) -> Ints:

@@ -59,7 +59,10 @@ def labelled_catalog(dataset: Dataset, ads: pa.Table, behavior: Survey | None) -
         _axis_labels(name, axis.lookup.keys, tables, dataset.names[name])
         for name, axis, tables in zip(AXES, catalog.axes, sources, strict=True)
     ]
-    ad_labels = pa.table({"id": labels(ads, "ad"), "name": ads["title"]})
+    titles = ads["title"]
+    if named := dataset.ad_names:
+        titles = pc.coalesce(titles, named["name"].take(pc.index_in(ads["ad"], named["id"])))
+    ad_labels = pa.table({"id": labels(ads, "ad"), "name": titles})
     return Labelled(catalog, ad_labels, (axis_labels[0], axis_labels[1]))
 
 

@@ -17,7 +17,14 @@ from freshrank.stores.files import absolute, locate, storage_errors
 from freshrank.stores.progress import progress, stderr
 from freshrank.stores.tables import sources
 from freshrank.stores.tables.convert import convert
-from freshrank.stores.tables.layouts import BEHAVIORS, IMPRESSIONS, LAYOUTS, Layout, MissingColumn
+from freshrank.stores.tables.layouts import (
+    BEHAVIORS,
+    IMPRESSIONS,
+    LAYOUTS,
+    NAMES,
+    Layout,
+    MissingColumn,
+)
 from freshrank.stores.tables.store import digest, kept, write_parts
 from freshrank.stores.tables.table import Table
 
@@ -31,6 +38,7 @@ class Dataset:
     fingerprint: str
     simulated: bool
     names: dict[str, dict[int, str]]  # "category" and "brand": readable names by key
+    ad_names: pa.Table | None = None  # `id` and `name`, for ads that have no title
 
 
 def ingest(directory: str, settings: Settings) -> Dataset:
@@ -61,6 +69,7 @@ def ingest(directory: str, settings: Settings) -> Dataset:
             inputs = [behaviors.uri, ads.uri]
             build = partial(_fill_from_ads, behaviors, ads)
             behaviors = kept(settings, ["filled", behaviors.source], inputs, build)
+        names = tables["names"].read() if "names" in tables else NAMES.schema.empty_table()
         return Dataset(
             behaviors,
             ads,
@@ -68,7 +77,8 @@ def ingest(directory: str, settings: Settings) -> Dataset:
             tables.get("profiles"),
             digest({kind: table.fingerprint for kind, table in tables.items()}),
             any(entry.base_name == "simulation.json" for entry in entries),
-            _names(tables.get("names")),
+            _names(names.filter(pc.field("kind") != "ad")),
+            names.filter(pc.field("kind") == "ad").select(["id", "name"]),
         )
 
 
@@ -147,8 +157,8 @@ def _fill_from_ads(behaviors: Table, ads: Table, folder: str) -> Table:
     return structs.replace(behaviors, uri=uri, parts=write_parts(uri, BEHAVIORS.schema, filled()))
 
 
-def _names(table: Table | None) -> dict[str, dict[int, str]]:
+def _names(rows: pa.Table) -> dict[str, dict[int, str]]:
     names: dict[str, dict[int, str]] = {"category": {}, "brand": {}}
-    for row in table.read().to_pylist() if table else ():
+    for row in rows.to_pylist():
         names[row["kind"]][row["id"]] = row["name"]
     return names

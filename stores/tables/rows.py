@@ -139,8 +139,8 @@ def _clicks(clicked: pa.Array, not_clicked: pa.Array | None) -> Parsed:
 
 
 def _name_kind(text: str) -> str:
-    if plain(text) not in ("category", "brand"):
-        raise BadValue("is neither category nor brand")
+    if plain(text) not in ("category", "brand", "ad"):
+        raise BadValue("is not category, brand or ad")
     return plain(text)
 
 
