@@ -4,6 +4,7 @@ Clicks are joined to impressions here, by request id and ad, in whichever order 
 """
 
 from freshrank.core.arrays import DAY, Records, as_int, mix
+from freshrank.core.ids import NO_ID
 from freshrank.core.jit import inner_kernel
 from freshrank.core.rules import Rules
 from freshrank.core.state import EXPOSURES, MAX_EXPOSURES, User
@@ -42,7 +43,13 @@ _DISMISSAL_SENIORITY = 365 * DAY
 
 
 @inner_kernel
-def _place(user: User, ad: int, request: int, time: int) -> int:
+def is_purchase(entry: Records) -> bool:
+    """An entry with no flags is the latest purchase in a category, whose key it has in `ad`."""
+    return bool(entry["mark"] & _FLAGS == 0)
+
+
+@inner_kernel
+def _place(user: User, ad: int, request: int, time: int, rules: Rules) -> int:
     sizes, mark = user.header[0]["sizes"], mix(request) >> 1 & ~_FLAGS
     oldest, least = 0, 2**62
     for place in range(sizes[EXPOSURES]):
@@ -50,6 +57,7 @@ def _place(user: User, ad: int, request: int, time: int) -> int:
         if entry["ad"] == ad and entry["mark"] & ~_FLAGS == mark:
             return place
         rank = entry["time"] + _DISMISSAL_SENIORITY * (entry["mark"] & DISMISSED != 0)
+        rank += rules.fatigue.purchase_period * is_purchase(entry)
         if rank < least:
             oldest, least = place, rank
     if sizes[EXPOSURES] < MAX_EXPOSURES:
@@ -61,34 +69,49 @@ def _place(user: User, ad: int, request: int, time: int) -> int:
 
 
 @inner_kernel
-def apply_feedback(
-    user: User, time: int, kind: int, ad: int, request: int, rules: Rules, outcomes: Records
-) -> None:
-    """Applies an impression, click or dismissal, and adds to the counts in `outcomes`."""
-    header, entry = user.header[0], user.exposures[_place(user, ad, request, time)]
+def join_feedback(
+    entry: Records, time: int, kind: int, attribution: float, outcomes: Records
+) -> int:
+    """Joins feedback to its exposure, and adds to `outcomes`. Gives the flags that now count."""
     before = entry["mark"]
     if before & kind:
         outcomes[REPEATED_FEEDBACK] += 1
-        return
+        return 0
     entry["mark"] |= kind
     if kind == DISMISSED:
         outcomes[DISMISSAL] += 1
-        return
-    delay = time - entry["time"]
+        return 0
+    delay, counted = time - entry["time"], kind & SHOWN
     if kind == SHOWN:
-        header["shown"] += 1
         outcomes[IMPRESSION] += 1
         entry["time"], delay = time, -delay
         if not before & CLICKED:
-            return
+            return counted
         outcomes[ADOPTED_CLICK] += 1
     elif not before & SHOWN:
         entry["time"] = time
         outcomes[EARLY_CLICK] += 1
-        return
-    if delay > rules.attribution:
+        return 0
+    if delay > attribution:
         entry["mark"] &= ~CLICKED
         outcomes[LATE_CLICK] += 1
-    else:
-        header["clicked"] += 1
-        outcomes[CLICK] += 1
+        return counted
+    outcomes[CLICK] += 1
+    return counted | CLICKED
+
+
+@inner_kernel
+def apply_feedback(
+    user: User, time: int, kind: int, ad: int, request: int, rules: Rules, outcomes: Records
+) -> None:
+    """Applies an impression, click or dismissal, and adds to the counts in `outcomes`."""
+    header, entry = user.header[0], user.exposures[_place(user, ad, request, time, rules)]
+    counted = join_feedback(entry, time, kind, rules.attribution, outcomes)
+    header["shown"] += counted & SHOWN != 0
+    header["clicked"] += counted & CLICKED != 0
+
+
+@inner_kernel
+def note_purchase(user: User, time: int, category: int, rules: Rules) -> None:
+    entry = user.exposures[_place(user, category, as_int(NO_ID), time, rules)]
+    entry["time"] = max(entry["time"], time)

@@ -10,6 +10,7 @@ import math
 import numpy as np
 
 from freshrank.core.arrays import DAY, HOUR, Records, as_int
+from freshrank.core.exposure import note_purchase
 from freshrank.core.ids import NO_ID
 from freshrank.core.jit import inner_kernel
 from freshrank.core.rules import Rules
@@ -100,6 +101,8 @@ def _record(user: User, time: int, behavior: int, category: int, brand: int, rul
         key = category if axis == CATEGORY else brand
         if key != NO_ID:
             _touch(user, axis, key, time, behavior, rules)
+    if behavior == rules.fatigue.purchase and category != NO_ID:
+        note_purchase(user, time, category, rules)
 
 
 @inner_kernel
@@ -141,13 +144,20 @@ def settle(user: User, now: int, rules: Rules) -> None:
 
 
 @inner_kernel
+def has_event(user: User, event_id: int) -> bool:
+    found = False
+    for i in range(user.header[0]["sizes"][EVENT_IDS]):
+        found |= user.event_ids[i] == event_id
+    return found
+
+
+@inner_kernel
 def is_repeat(user: User, event_id: int) -> bool:
     """Whether the id is among the user's latest. If not, it now is."""
+    if has_event(user, event_id):
+        return True
     sizes, ids = user.header[0]["sizes"], user.event_ids
     count = as_int(sizes[EVENT_IDS])
-    for i in range(count):
-        if ids[i] == event_id:
-            return True
     if count == MAX_EVENT_IDS:
         count -= 1
         for i in range(count):
