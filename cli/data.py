@@ -1,5 +1,6 @@
 """`profile` and `replay`."""
 
+from contextlib import ExitStack
 from datetime import UTC, datetime
 from typing import TYPE_CHECKING, Annotated
 
@@ -43,6 +44,9 @@ def replay(
     again: Annotated[
         bool, typer.Option("--again", help="Send every row, even those that were sent before.")
     ] = False,
+    metrics_port: Annotated[
+        int, typer.Option(min=0, max=65535, help="Of /metrics, with --speed. 0 takes a free one.")
+    ] = 0,
 ) -> None:
     """Publish a log to Kafka in event-time order. Run it again to resume."""
     from freshrank.producers.replay import replay
@@ -50,7 +54,12 @@ def replay(
 
     settings = with_services(context.settings, "kafka")
     table = ingest_file(file, settings)
-    done = replay(table, settings, speed, packed=not keyed, again=again)
+    with ExitStack() as running:
+        if speed:
+            from freshrank.cli.monitoring import exposing_metrics
+
+            running.enter_context(exposing_metrics(settings, "replay", metrics_port))
+        done = replay(table, settings, speed, packed=not keyed, again=again)
     rows = "impressions" if table.kind == "impressions" else "events"
     text = f"Sent {done.sent:,} {rows} to {done.topic} in {done.seconds:.1f} s."
     if not done.sent:

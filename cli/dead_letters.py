@@ -30,9 +30,14 @@ def list_(context: Context) -> None:
 @app.command()
 @command
 def resend(context: Context) -> None:
-    """Send the listed lines back to their topics, once the cause is mended."""
+    """Send the listed lines back to their topics, each once, when the cause is mended."""
     from freshrank.stores import dead_letters
 
-    sent, cut = dead_letters.resend(with_services(context.settings, "kafka"))
-    note = f" {cut:,} were too long to keep whole, and were not sent." if cut else ""
-    context.emit({"resent": sent, "skipped": cut}, f"Sent {sent:,} lines again.{note}")
+    sent, skipped = dead_letters.resend(with_services(context.settings, "kafka"))
+    text = f"Sent {sent:,} lines again."
+    if skipped:
+        text += (
+            f" {skipped:,} were closed but not sent: lines too long to keep whole, or changes to "
+            "ads or profiles, which could override newer ones. Send those anew."
+        )
+    context.emit({"resent": sent, "skipped": skipped}, text)

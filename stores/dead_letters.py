@@ -1,54 +1,109 @@
 """Reading dead letters, and sending their lines again."""
 
-from collections.abc import Iterator
-from contextlib import closing, suppress
-from typing import Any, TypeVar
+from collections import defaultdict
+from collections.abc import Sequence
+from contextlib import closing
+from typing import Any
 
 import msgspec
+from kafka.errors import KafkaError
 
-from freshrank.schemas.messages import DeadLetter, Resent
+from freshrank.schemas.errors import UserError
+from freshrank.schemas.messages import DeadLetter, Erasure, Resent
 from freshrank.schemas.settings import Settings
 from freshrank.stores import kafka
+from freshrank.stores.decoding import named_users
+from freshrank.stores.erasures import read_erasures
+from freshrank.stores.ledger import lane_name
+from freshrank.stores.notices import read_notices
 
-Message = TypeVar("Message", DeadLetter, Resent)
+_SOURCES = (*kafka.STREAMED, "catalog", "profiles")
+_PER_TRANSACTION = 500
+# The stream reads nothing past an open transaction, so that of a killed resend must end soon.
+_TRANSACTION_MS = 10_000
 
 
 def open_letters(settings: Settings) -> list[DeadLetter]:
-    """Each dead line that has not been sent again, once: a retry or a rebuild repeats letters."""
+    """Each dead line once, unless it was sent again or its user was forgotten since."""
     kafka.ensure_topics(settings)
     reader = kafka.consumer(settings, fetch_max_wait_ms=10)
     with closing(reader), kafka.admin(settings) as admin:
-        letters = _read(admin, reader, settings.kafka.topic("dead-letters"), DeadLetter)
-        by_origin = {_origin(letter): letter for letter in letters}
+        topic = kafka.topic_info(admin, settings.kafka.topic("dead-letters"))
+        # A retry or a rebuild repeats letters.
+        by_origin = {_origin(it): it for _, it in read_notices(reader, topic, DeadLetter)}
         waiting = by_origin.keys() - resent_lines(admin, reader, settings)
-    return [by_origin[origin] for origin in sorted(waiting)]
+        erasures = defaultdict(list)
+        for _, erasure in read_erasures(admin, reader, settings):
+            erasures[erasure.user_key].append(erasure)
+        current = {kafka.topic_info(admin, settings.kafka.topic(name)).id for name in _SOURCES}
+    letters = (by_origin[origin] for origin in sorted(waiting))
+    return [it for it in letters if not (erasures and _is_erased(it, erasures, current))]
 
 
 def resent_lines(admin: Any, reader: Any, settings: Settings) -> set[Resent]:
-    return set(_read(admin, reader, settings.kafka.topic("resent"), Resent))
+    topic = kafka.topic_info(admin, settings.kafka.topic("resent"))
+    return {mark for _, mark in read_notices(reader, topic, Resent)}
 
 
 def resend(settings: Settings) -> tuple[int, int]:
-    """Sends every open letter back to its topic. Gives how many, and how many were cut short."""
-    letters = open_letters(settings)
+    """Sends every open letter back to its topic. Gives how many, and how many were only closed.
+
+    Those are lines that were cut short, and changes to ads or profiles, which would override the
+    changes made since. A line and the mark that closes its letter go in one transaction.
+    """
+    kafka.ensure_topics(settings)
+    how = {
+        "transactional_id": settings.kafka.topic("resent"),
+        "transaction_timeout_ms": _TRANSACTION_MS,
+    }
+    sent = closed = 0
+    try:
+        with closing(kafka.producer(settings, **how)) as producer, kafka.admin(settings) as admin:
+
+            def erasures() -> list[int]:
+                return kafka.topic_info(admin, settings.kafka.topic("erasures")).end
+
+            # This shuts out any other resend and settles its transaction, so it comes first.
+            producer.init_transactions()
+            known, letters = erasures(), open_letters(settings)
+            for start in range(0, len(letters), _PER_TRANSACTION):
+                batch = letters[start : start + _PER_TRANSACTION]
+                producer.begin_transaction()
+                copies = _send(producer, settings, batch)
+                if erasures() != known:
+                    producer.abort_transaction()
+                    raise _stopped("a user was forgotten meanwhile")
+                producer.commit_transaction()
+                sent, closed = sent + copies, closed + len(batch)
+    except KafkaError as error:
+        raise _stopped(f"Kafka failed, or another resend began: {error}") from None
+    return sent, closed - sent
+
+
+def _send(producer: Any, settings: Settings, letters: Sequence[DeadLetter]) -> int:
     # The topic comes from the settings, so that a forged letter cannot name another.
     own = {settings.kafka.topic(name) for name in kafka.STREAMED}
     copies = [(it.topic, it.value) for it in letters if it.topic in own and not it.truncated]
     marks = [(settings.kafka.topic("resent"), msgspec.json.encode(_origin(it))) for it in letters]
-    with closing(kafka.producer(settings)) as producer:
-        for records in (copies, marks):
-            for sent in [producer.send(topic, value) for topic, value in records]:
-                sent.get()
-    return len(copies), len(letters) - len(copies)
+    for future in [producer.send(topic, value) for topic, value in copies + marks]:
+        future.get()
+    return len(copies)
+
+
+def _stopped(cause: str) -> UserError:
+    return UserError(f"The resend stopped ({cause}). Run it again: no line is sent twice.")
+
+
+def _is_erased(letter: DeadLetter, erasures: dict[int, list[Erasure]], current: set[str]) -> bool:
+    """Of a topic that is gone, and that an erasure does not name, every line counts as erased."""
+    lane = lane_name(letter.topic, letter.topic_id, letter.partition)
+    unnamed = 0 if letter.topic_id in current else letter.offset + 1
+    return any(
+        letter.offset < erasure.before.get(lane, unnamed)
+        for user in named_users(letter.value)
+        for erasure in erasures.get(user, ())
+    )
 
 
 def _origin(letter: DeadLetter) -> Resent:
     return Resent(letter.topic_id, letter.partition, letter.offset, letter.line)
-
-
-def _read(admin: Any, reader: Any, name: str, kind: type[Message]) -> Iterator[Message]:
-    topic = kafka.topic_info(admin, name)
-    for partition, (first, end) in enumerate(zip(topic.first, topic.end, strict=True)):
-        for record in kafka.read_range(reader, name, partition, first, end) if first < end else ():
-            with suppress(msgspec.DecodeError, ValueError, RecursionError):
-                yield msgspec.json.decode(record.value or b"", type=kind)

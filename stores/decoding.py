@@ -1,8 +1,11 @@
 """Kafka record values into columns of actions. A bad line is set aside; its neighbours count."""
 
 import csv
+import re
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
+from itertools import compress
 from typing import Any, NamedTuple, TypeVar
 
 import msgspec
@@ -25,6 +28,7 @@ _CSV_COLUMNS = ("user", "time", "behavior", "category", "brand")
 _KINDS = {"impression": SHOWN, "click": CLICKED, "dismiss": DISMISSED}
 _BAD_INPUT = (msgspec.DecodeError, ValueError, RecursionError, csv.Error)
 _MILLISECONDS_FROM = 1e11  # as seconds, that is past the year 5000
+_USER_FIELD = re.compile(rb'"user"\s*:\s*("(?:[^"\\]|\\.){1,2000}"|-?\d{1,256})')
 _decode_event = msgspec.json.Decoder(Event).decode
 _decode_feedback = msgspec.json.Decoder(Feedback).decode
 
@@ -43,6 +47,15 @@ class Decoded:
     records: Longs  # which record each came from
     names: dict[int, Id]  # the categories and brands that a key alone cannot give back
     rejects: list[Reject]
+
+
+class Accepted(NamedTuple):
+    """The good lines of some records, with their ids as given."""
+
+    messages: list[Any]
+    actions: Records  # ACTION
+    records: Longs
+    lines: Longs  # within the record, from 1
 
 
 class _Lines:
@@ -116,14 +129,24 @@ class _Lines:
                 self.faults[int(self._firsts[record]) + line - 1] = None
         if not self.faults:
             return Decoded(users, actions, self.records, names, [])
-        good = np.ones(len(users), bool)
-        good[list(self.faults)] = False
+        good = self._good()
         rejects = [
             Reject(int(self.records[line]), line - self._span(line)[0] + 1, self.texts[line], why)
             for line, why in sorted(self.faults.items())
             if why
         ]
         return Decoded(users[good], actions[good], self.records[good], names, rejects)
+
+    def accepted(self, messages: list[Message], actions: Records) -> Accepted:
+        good = self._good()
+        records = self.records[good]
+        lines = np.flatnonzero(good) - self._firsts[records] + 1
+        return Accepted(list(compress(messages, good.tolist())), actions[good], records, lines)
+
+    def _good(self) -> Any:
+        good = np.ones(len(self.texts), bool)
+        good[list(self.faults)] = False
+        return good
 
 
 def _without_bom(line: bytes) -> bytes:
@@ -172,6 +195,19 @@ def decode_events(
 ) -> Decoded:
     """`sent` holds each record's Kafka time, in seconds. The `void` lines are passed over."""
     lines = _Lines(values, void)
+    events, actions, names = _events(lines, sent, settings, catalog)
+    return lines.finish(id_keys([event.user for event in events])[0], actions, names)
+
+
+def accepted_events(values: pa.Array, sent: Longs, settings: Settings) -> Accepted:
+    """The lines that `decode_events` counts, with nothing filled in from their ads."""
+    lines = _Lines(values, ())
+    return lines.accepted(*_events(lines, sent, settings, None)[:2])
+
+
+def _events(
+    lines: _Lines, sent: Longs, settings: Settings, catalog: Catalog | None
+) -> tuple[list[Event], Records, dict[int, Id]]:
     events = lines.decode(_decode_event, _mend_event, Event(0, ""))
     actions = np.empty(len(events), ACTION)
     actions["time"] = _seconds([event.time for event in events], sent, lines)
@@ -185,20 +221,24 @@ def decode_events(
     actions["category"], categories = id_keys([event.category for event in events])
     actions["brand"], brands = id_keys([event.brand for event in events])
     actions["id"] = id_keys([event.id for event in events])[0]
-    _fill_from_ads(events, actions, catalog, lines)
-    return lines.finish(id_keys([event.user for event in events])[0], actions, categories | brands)
-
-
-def _fill_from_ads(events: list[Event], actions: Records, catalog: Catalog, lines: _Lines) -> None:
     partial = np.flatnonzero((actions["category"] == NO_ID) | (actions["brand"] == NO_ID))
     ads = id_keys([events[line].ad for line in partial.tolist()])[0]
+    if catalog is not None:
+        _fill_from_ads(actions, partial, ads, catalog)
+    _reject_bare(actions, partial[ads == NO_ID], lines)
+    return events, actions, categories | brands
+
+
+def _fill_from_ads(actions: Records, partial: Longs, ads: Longs, catalog: Catalog) -> None:
     rows = find_all(catalog.lookup, ads)
     known, cards = partial[rows != ABSENT], catalog.cards[rows[rows != ABSENT]]
     for name, axis in zip(("category", "brand"), catalog.axes, strict=True):
         given = actions[name][known]
         actions[name][known] = np.where(given == NO_ID, axis.lookup.keys[cards[name]], given)
-    # Naming nothing at all is most likely a misspelt field, while an explicit null is meant.
-    bare = partial[ads == NO_ID]
+
+
+def _reject_bare(actions: Records, bare: Longs, lines: _Lines) -> None:
+    """Naming nothing at all is most likely a misspelt field, while an explicit null is meant."""
     for line in bare[actions["category"][bare] == actions["brand"][bare]].tolist():
         text = _without_bom(lines.texts[line])
         named = any(field in text for field in (b'"category"', b'"brand"', b'"ad"'))
@@ -208,6 +248,16 @@ def _fill_from_ads(events: list[Event], actions: Records, catalog: Catalog, line
 
 def decode_feedback(values: pa.Array, sent: Longs, void: Places = ()) -> Decoded:
     lines = _Lines(values, void)
+    reports, actions = _feedback(lines, sent)
+    return lines.finish(id_keys([report.user for report in reports])[0], actions, {})
+
+
+def accepted_feedback(values: pa.Array, sent: Longs) -> Accepted:
+    lines = _Lines(values, ())
+    return lines.accepted(*_feedback(lines, sent))
+
+
+def _feedback(lines: _Lines, sent: Longs) -> tuple[list[Feedback], Records]:
     filler = Feedback(0, 0, 0, "impression")
     reports = lines.decode(_decode_feedback, lambda it: _decode_feedback(_without_bom(it)), filler)
     actions = np.zeros(len(reports), ACTION)
@@ -215,4 +265,17 @@ def decode_feedback(values: pa.Array, sent: Longs, void: Places = ()) -> Decoded
     actions["kind"] = [FEEDBACK + _KINDS[report.kind] for report in reports]
     actions["category"] = id_keys([report.ad for report in reports])[0]
     actions["id"] = id_keys([report.request for report in reports])[0]
-    return lines.finish(id_keys([report.user for report in reports])[0], actions, {})
+    return reports, actions
+
+
+def named_users(line: bytes) -> set[int]:
+    """The keys of the users that a refused line names, even if the rest of it is unreadable."""
+    users: list[Id] = []
+    with suppress(*_BAD_INPUT):
+        users.append(_mend_event(line).user)
+    with suppress(*_BAD_INPUT):
+        users.append(next(csv.reader([_without_bom(line).decode()]), [""])[0].strip())
+    for text in _USER_FIELD.findall(line):
+        with suppress(*_BAD_INPUT):
+            users.append(msgspec.json.decode(text, type=int | str))
+    return set(map(id_key, users))

@@ -4,8 +4,9 @@ An erasure names the offsets before which a user's records no longer count. It i
 a topic of its own, and mirrored in Redis where the stream's tasks can look it up.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from contextlib import closing
+from typing import Any
 
 import msgspec
 import numpy as np
@@ -15,6 +16,7 @@ from freshrank.schemas.messages import Erasure
 from freshrank.schemas.settings import Settings
 from freshrank.stores import kafka
 from freshrank.stores.ledger import ERASED_BEFORE, lane_name
+from freshrank.stores.notices import read_notices
 from freshrank.stores.user_states import UserStates
 
 # KEYS: ledger, erased, state, exported list. ARGV: user, offsets, then field and offset pairs.
@@ -44,7 +46,11 @@ def forget(settings: Settings, states: UserStates, users: Iterable[int]) -> None
     """Erases all that these users have done so far."""
     kafka.ensure_topics(settings)
     with kafka.admin(settings) as admin:
-        topics = [kafka.topic_info(admin, settings.kafka.topic(name)) for name in kafka.STREAMED]
+        # What an open transaction has sent so far is erased too.
+        topics = [
+            kafka.topic_info(admin, settings.kafka.topic(name), committed=False)
+            for name in (*kafka.STREAMED, "profiles")
+        ]
     before = {
         lane_name(topic.name, topic.id, partition): end
         for topic in topics
@@ -52,12 +58,21 @@ def forget(settings: Settings, states: UserStates, users: Iterable[int]) -> None
     }
     erasures = [Erasure(user_key=user, before=before) for user in users]
     with closing(kafka.producer(settings)) as producer:
-        topic_name = settings.kafka.topic("erasures")
-        sent = [producer.send(topic_name, msgspec.json.encode(e), partition=0) for e in erasures]
+        # The copy on the profiles topic puts the erasure in order among the changes there.
+        sent = [
+            producer.send(settings.kafka.topic(name), msgspec.json.encode(erasure), partition=0)
+            for name in ("profiles", "erasures")
+            for erasure in erasures
+        ]
         for future in sent:
             future.get()
     for erasure in erasures:
         apply_erasure(states, erasure)
+
+
+def read_erasures(admin: Any, reader: Any, settings: Settings) -> Iterator[tuple[int, Erasure]]:
+    """Every erasure so far, after its offset."""
+    return read_notices(reader, kafka.topic_info(admin, settings.kafka.topic("erasures")), Erasure)
 
 
 def apply_erasure(states: UserStates, erasure: Erasure) -> None:

@@ -10,9 +10,11 @@ from freshrank.producers.replay.ledger import SAVE_SECONDS, Ledger
 from freshrank.producers.replay.records import Record
 from freshrank.schemas.errors import UserError
 from freshrank.stores.kafka import topic_info
+from freshrank.stores.meters import Meter
 
 _MAX_WAITING_BYTES = 8 << 20
 _RECORD_OVERHEAD = 1000  # the client's own objects
+_METER = Meter("replay")
 
 
 class Sender:
@@ -67,6 +69,7 @@ class Sender:
     def _save(self) -> None:
         self._ledger.save(self._checkpoint)
         self._advance(self.delivered - self._shown)
+        _METER.worked(self.delivered - self._shown, len(self._waiting))
         self._saved, self._shown = time.monotonic(), self.delivered
 
     def _confirm_oldest(self) -> None:
