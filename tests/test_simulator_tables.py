@@ -109,9 +109,16 @@ def test_profiles_have_gaps(folder):
 
 def test_everything_browsed_has_its_own_name(folder, events):
     names = pd.read_csv(folder / "names.csv")
-    assert names.name.is_unique
+    assert names.name[names.kind != "ad"].is_unique
     assert events.cate.isin(names.id[names.kind == "category"]).all()
     assert events.brand.isin(names.id[names.kind == "brand"]).all()
+
+
+def test_an_ad_is_named_after_its_category(folder):
+    names = pd.read_csv(folder / "names.csv").set_index(["kind", "id"]).name
+    ads = pd.read_csv(folder / "ad_feature.csv")
+    goods = names["ad"][ads.adgroup_id].str.partition(" ")[2]
+    assert goods.tolist() == names["category"][ads.cate_id].str.lower().tolist()
 
 
 def test_clicks_follow_the_true_probabilities(impressions):

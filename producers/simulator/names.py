@@ -1,9 +1,11 @@
-"""Readable, invented names for categories and brands."""
+"""Readable, invented names for categories, brands and ads."""
 
 import itertools
 from collections.abc import Iterator
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from freshrank.producers.simulator.chance import Floats, Ints
 
@@ -29,6 +31,13 @@ DEPARTMENTS = (
 _KINDS = (
     "Classic Everyday Premium Budget Vintage Modern Compact Handmade Travel Seasonal Deluxe "
     "Minimalist Designer Imported Essential Festive"
+)
+_LINES = (
+    "Alder Amber Arctic Aspen Atlas Aurora Birch Breeze Canyon Cedar Cinder Clover Coast Cobalt "
+    "Comet Coral Cove Dawn Delta Drift Dune Echo Ember Fern Fjord Flint Frost Garnet Glade Grove "
+    "Harbour Hazel Heath Horizon Indigo Iris Ivory Jade Juniper Lagoon Lark Linden Lotus Maple "
+    "Marble Meadow Mesa Mist Moss Nova Oasis Olive Onyx Opal Orbit Pebble Pine Prairie Quartz "
+    "Reef Ridge River Saffron Sage Sierra Slate Solstice Sparrow Summit Tide Tundra Vale Willow"
 )
 _BRAND_PARTS = (
     "Bral Cev Dorv Elv Fenn Galv Hesk Ilm Jorv Kelb Lurn Morv Nesk Olv Pruv Quen Rilv Sarn Tolv "
@@ -60,6 +69,15 @@ def brand_names(count: int, rng: np.random.Generator) -> list[str]:
     names = [f"{start}{vowel}{end} {trade}" for start, vowel, end, trade in parts]
     rng.shuffle(names)
     return list(itertools.islice(_endless(names), count))
+
+
+def ad_names(category: Ints, categories: list[str], rng: np.random.Generator) -> pa.Array:
+    """A product line and the ad's category, as in "Juniper kettles". Two ads may share one."""
+    lines = pa.array(_LINES.split())
+    goods = pc.utf8_lower(pa.array(categories)).take(category)
+    return pc.binary_join_element_wise(
+        lines.take(rng.integers(len(lines), size=len(goods))), goods, " "
+    )
 
 
 def _endless(names: list[str]) -> Iterator[str]:

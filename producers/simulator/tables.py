@@ -4,7 +4,7 @@ import numpy as np
 import pyarrow as pa
 
 from freshrank.producers.simulator.history import Impressions
-from freshrank.producers.simulator.names import brand_names, category_names
+from freshrank.producers.simulator.names import ad_names, brand_names, category_names
 from freshrank.producers.simulator.population import MISSING
 from freshrank.producers.simulator.world import BEHAVIORS, SLOTS, Events, World
 
@@ -66,9 +66,11 @@ def user_profile(world: World) -> pa.Table:
 
 def names(world: World) -> pa.Table:
     market = world.market
+    categories = category_names(market.department, market.popularity)
     by_kind = {
-        "category": category_names(market.department, market.popularity),
+        "category": categories,
         "brand": brand_names(market.brands, world.parameters.random("names")),
+        "ad": ad_names(world.ads.category, categories, world.parameters.random("ad names")),
     }
     return pa.concat_tables(
         pa.table(
