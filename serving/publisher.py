@@ -1,8 +1,10 @@
 """Sends records to Kafka from an event loop, which it never blocks."""
 
 import asyncio
+import itertools
 import threading
 import time
+from collections.abc import Sequence
 from concurrent.futures import Future, InvalidStateError
 from contextlib import suppress
 from queue import SimpleQueue
@@ -17,10 +19,9 @@ from freshrank.stores import kafka
 _RETRY_SECONDS = 1.0  # how long a failure to connect stands for the records after it
 
 
-class _Record(NamedTuple):
+class _Parcel(NamedTuple):
     topic: str
-    value: bytes
-    key: bytes
+    records: Sequence[tuple[bytes, bytes]]  # keys and values
     outcome: Future[None]
 
 
@@ -29,19 +30,19 @@ class Publisher:
 
     def __init__(self, settings: Settings, timeout: float) -> None:
         self._settings, self._timeout = settings, timeout
-        self._waiting = SimpleQueue[_Record | None]()
+        self._waiting = SimpleQueue[_Parcel | None]()
         self._producer: Any = None
         self._failed: Any = None  # the producer that last lost a record
         self._topics: set[str] = set()
         threading.Thread(None, self._run, "publisher", daemon=True).start()
 
-    async def publish(self, topic: str, value: bytes, key: bytes) -> None:
-        """Returns once Kafka has the record. After an error, it may or may not arrive."""
-        record = _Record(topic, value, key, Future())
-        self._waiting.put(record)
+    async def publish(self, topic: str, records: Sequence[tuple[bytes, bytes]]) -> None:
+        """Returns once Kafka has each key and value. After an error, they may yet arrive."""
+        parcel = _Parcel(topic, records, Future())
+        self._waiting.put(parcel)
         try:
             async with asyncio.timeout(self._timeout):
-                await asyncio.wrap_future(record.outcome)
+                await asyncio.wrap_future(parcel.outcome)
         except (TimeoutError, KafkaError) as error:
             cause = str(error) or f"no word in {self._timeout:g} s"
             raise kafka.KafkaUnavailableError(
@@ -53,28 +54,28 @@ class Publisher:
 
     def _run(self) -> None:
         refusal, retry_at = "", 0.0
-        while record := self._waiting.get():
-            if record.outcome.cancelled():
+        while parcel := self._waiting.get():
+            if parcel.outcome.cancelled():
                 continue
             if time.monotonic() < retry_at:
-                _settle(record, kafka.KafkaUnavailableError(refusal))
+                _settle(parcel, kafka.KafkaUnavailableError(refusal))
                 continue
             try:
-                self._send(record)
+                self._send(parcel)
             except UserError as error:
                 refusal, retry_at = str(error), time.monotonic() + _RETRY_SECONDS
-                _settle(record, kafka.KafkaUnavailableError(refusal))
+                _settle(parcel, kafka.KafkaUnavailableError(refusal))
             except Exception as error:
-                _settle(record, error)
+                _settle(parcel, error)
         self._disconnect()
 
-    def _send(self, record: _Record) -> None:
+    def _send(self, parcel: _Parcel) -> None:
         # A producer that gave up on a record may be left with a gap in its sequence numbers.
         if self._producer is self._failed:
             self._disconnect()
-        if record.topic not in self._topics:
-            kafka.ensure_topics(self._settings, record.topic)
-            self._topics.add(record.topic)
+        if parcel.topic not in self._topics:
+            kafka.ensure_topics(self._settings, parcel.topic)
+            self._topics.add(parcel.topic)
         if not self._producer:
             patience = max(round(self._timeout * 1000), 1000)
             self._producer = kafka.producer(
@@ -83,17 +84,22 @@ class Publisher:
                 request_timeout_ms=patience // 2,
                 delivery_timeout_ms=patience,
             )
-        if record.outcome.cancelled():
+        if parcel.outcome.cancelled():
             return
         producer = self._producer
 
         def fail(error: Exception) -> None:
             self._failed = producer
-            _settle(record, error)
+            _settle(parcel, error)
 
-        sent = producer.send(self._settings.kafka.topic(record.topic), record.value, record.key)
-        sent.add_callback(lambda _: _settle(record, None))
-        sent.add_errback(fail)
+        topic, confirmed = self._settings.kafka.topic(parcel.topic), itertools.count(1)
+
+        def confirm(_: object) -> None:
+            if next(confirmed) == len(parcel.records):
+                _settle(parcel, None)
+
+        for key, value in parcel.records:
+            producer.send(topic, value, key).add_callback(confirm).add_errback(fail)
 
     def _disconnect(self) -> None:
         producer, self._producer, self._topics = self._producer, None, set()
@@ -102,9 +108,9 @@ class Publisher:
                 producer.close(timeout=1)
 
 
-def _settle(record: _Record, error: Exception | None) -> None:
+def _settle(parcel: _Parcel, error: Exception | None) -> None:
     with suppress(InvalidStateError):  # its sender has stopped waiting
         if error:
-            record.outcome.set_exception(error)
+            parcel.outcome.set_exception(error)
         else:
-            record.outcome.set_result(None)
+            parcel.outcome.set_result(None)

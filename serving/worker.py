@@ -164,7 +164,8 @@ def _keep_joining(consumer: Any) -> None:
     """Has the next poll finish a rebalance that the last one left open.
 
     kafka-python 3.0.13 forgets one that a change of metadata began, if a poll times out during it.
-    The consumer is then left with no partitions and no heartbeat, for good.
+    The consumer is then left with no partitions and no heartbeat, for good. Its public API can
+    only leave the group, after a wait long enough to tell this from a slow rebalance.
     """
     if consumer._coordinator.rejoining:
         consumer._coordinator.request_rejoin()

@@ -20,7 +20,7 @@ from freshrank.core.state import BRAND, CATEGORY
 from freshrank.schemas.errors import UserError
 from freshrank.schemas.messages import Event, Id, Response
 from freshrank.schemas.settings import Settings
-from freshrank.serving.topic_client import TopicClient
+from freshrank.serving.client import Client
 from freshrank.stores import kafka
 from freshrank.stores.models import LiveModel
 from freshrank.stores.redis_client import connect
@@ -56,7 +56,7 @@ class Story:
         typical = np.argsort(counts, kind="stable")[len(users) // 3 :][:_USERS_TRIED].tolist()
         cast = [ids(int(users[i])) for i in typical] or ["visitor"]
         with (
-            closing(TopicClient(self._settings)) as client,
+            Client(self._settings.kafka, timeout=120) as client,
             closing(kafka.producer(self._settings)) as producer,
         ):
             changed = next((user for user in cast if self._scene(user, client, producer)), None)
@@ -67,8 +67,8 @@ class Story:
         else:
             self._invite(cast[0] if changed is None else changed)
 
-    def _scene(self, user: Id, client: TopicClient, producer: Any) -> bool:
-        [before] = client.recommend([user], _ADS_SHOWN, timeout=120)
+    def _scene(self, user: Id, client: Client, producer: Any) -> bool:
+        before = client.recommend(user, _ADS_SHOWN)
         since = time.monotonic() - self._began
         self._show(
             "before", before, f"Ads for user {user}, {since:.0f} s after the start:", seconds=since
@@ -86,7 +86,7 @@ class Story:
                     f"Check failed: an event was not in Redis {_PATIENCE_SECONDS} s on."
                 )
             time.sleep(0.002)
-        [after] = client.recommend([user], _ADS_SHOWN)
+        after = client.recommend(user, _ADS_SHOWN)
         delay = 1000 * (time.perf_counter() - sent)
         changed = [item.ad for item in after.items] != [item.ad for item in before.items]
         heading = f"{delay:.0f} ms later, through Kafka, Spark and Redis"

@@ -47,7 +47,8 @@ def intake_endpoints(settings: Settings, live: LiveModel, publisher: Publisher) 
             if reject := (await checking.do((record,)))[0]:
                 where = f" - at `$[{reject.line - 1}]`" if many else ""
                 raise HttpError(422, f"Nothing was sent: {reject.reason}{where}.")
-            await publisher.publish(topic, record, str((given[0] if many else given).user).encode())
+            key = str((given[0] if many else given).user).encode()
+            await publisher.publish(topic, [(key, record)])
             return Accepted(len(given) if many else 1)
 
         failures = {422: "The stream would refuse one of them, so none was sent"} | KAFKA_AWAY

@@ -6,7 +6,7 @@ import threading
 import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing, contextmanager
+from contextlib import contextmanager
 
 import jsonschema
 import msgspec
@@ -18,9 +18,9 @@ from freshrank.producers.replay import replay
 from freshrank.producers.simulator import simulate
 from freshrank.schemas.messages import Request, Response
 from freshrank.schemas.registry import json_schema
+from freshrank.serving.client import Client
 from freshrank.serving.recommender import Recommender
 from freshrank.serving.requests import read_request
-from freshrank.serving.topic_client import TopicClient
 from freshrank.serving.worker import serve_topic
 from freshrank.stores import kafka
 from freshrank.stores.tables import ingest
@@ -119,8 +119,8 @@ def test_ids_with_braces_and_colons_come_back_as_given(settings, spark):
     ]
     send(settings, [*values, line(users[0], category=None, brand="{new}:brand")])
     catch_up(settings)
-    with worker(settings), closing(TopicClient(settings)) as client:
-        found = client.recommend([*users, 7], n=1, slot="{slot}:1", timeout=120)
+    with worker(settings), Client(settings.kafka, timeout=120) as client:
+        found = [client.recommend(user, 1, slot="{slot}:1") for user in [*users, 7]]
     assert [(it.user, it.items[0].ad, it.fallback) for it in found] == [
         *((user, f"{{ad}}:{100 * n}", None) for n, user in enumerate(users)),
         (7, "{ad}:0", "unknown-user"),
@@ -236,10 +236,14 @@ def test_a_model_switch_fails_no_request(settings, spark):
     found = []
 
     def switched():
-        found.extend(client.recommend([1] * 20, n=1, timeout=120))
+        found.extend(client.recommend_many([Request(0, 1, n=1)] * 20))
         return found[-1].model != old
 
-    with worker(settings), closing(TopicClient(settings)) as client, ThreadPoolExecutor(1) as aside:
+    with (
+        worker(settings),
+        Client(settings.kafka, timeout=120) as client,
+        ThreadPoolExecutor(1) as aside,
+    ):
         assert not switched()
         # The new version has other ad ids, so an answer that mixed the two would show.
         new = aside.submit(publish, settings, shop(lambda kind, n: n + 5000 * (kind == "ad")))

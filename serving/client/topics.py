@@ -1,0 +1,110 @@
+"""Calls over Kafka. A request's record key comes back on its answer, and is what matches them."""
+
+import asyncio
+import itertools
+import logging
+import secrets
+import threading
+from collections.abc import Sequence
+from concurrent.futures import Future, InvalidStateError
+from contextlib import closing, suppress
+from typing import Any
+
+import msgspec
+from kafka import TopicPartition
+from kafka.errors import KafkaError
+
+from freshrank.schemas.errors import UserError
+from freshrank.schemas.messages import Response
+from freshrank.schemas.settings import Settings
+from freshrank.schemas.settings.services import KafkaSettings
+from freshrank.serving.client.errors import RefusedError, UnavailableError
+from freshrank.serving.publisher import Publisher
+from freshrank.stores import kafka
+
+log = logging.getLogger(__name__)
+_decode = msgspec.json.Decoder(Response).decode
+
+
+class OverTopics:
+    def __init__(self, own: KafkaSettings, timeout: float) -> None:
+        if not own.bootstrap:
+            raise RefusedError("Set `bootstrap` to Kafka's address. `freshrank status` shows it.")
+        self._settings = Settings(kafka=own)
+        self._publisher = Publisher(self._settings, timeout)
+        self._name, self._numbers = secrets.token_hex(12).encode(), itertools.count()
+        self._waiting: dict[bytes, Future[Response]] = {}
+        self._listening: Future[None] | None = None
+        self._closed = threading.Event()
+        self.cure = f"Check that Kafka runs at {own.bootstrap}, and `freshrank serve` too."
+
+    async def ask(self, requests: Sequence[bytes]) -> list[Response]:
+        # Without a position in the responses, an answer could come before we listen.
+        await asyncio.wrap_future(self._listen())
+        keys = [b"%s-%d" % (self._name, next(self._numbers)) for _ in requests]
+        answers = {key: Future[Response]() for key in keys}
+        self._waiting.update(answers)
+        try:
+            await self._publish("requests", list(zip(keys, requests, strict=True)))
+            return [await asyncio.wrap_future(answer) for answer in answers.values()]
+        finally:
+            for key in keys:
+                self._waiting.pop(key, None)
+
+    async def send(self, topic: str, messages: Sequence[bytes], key: bytes) -> None:
+        await self._publish(topic, [(key, b"\n".join(messages))])
+
+    async def close(self) -> None:
+        self._closed.set()
+        self._publisher.close()
+
+    async def _publish(self, topic: str, records: list[tuple[bytes, bytes]]) -> None:
+        try:
+            await self._publisher.publish(topic, records)
+        except UserError as error:
+            raise UnavailableError(str(error)) from None
+
+    def _listen(self) -> Future[None]:
+        if not (listening := self._listening):
+            listening = self._listening = Future()
+            listening.set_running_or_notify_cancel()  # so that no one caller can cancel it
+            threading.Thread(None, self._read, "responses", (listening,), daemon=True).start()
+        return listening
+
+    def _read(self, listening: Future[None]) -> None:
+        topic = self._settings.kafka.topic("responses")
+        try:
+            kafka.ensure_topics(self._settings, "responses")
+            options = {"auto_offset_reset": "earliest", "metadata_max_age_ms": 5000}
+            with closing(kafka.consumer(self._settings, **options)) as consumer:
+                _assign_all(consumer, topic)
+                for place, end in consumer.end_offsets(list(consumer.assignment())).items():
+                    consumer.seek(place, end)
+                listening.set_result(None)
+                while not self._closed.is_set():
+                    self._hear(consumer, topic)
+        except (UserError, KafkaError) as error:
+            self._listening = None  # the next call starts anew
+            if listening.done():
+                log.warning("Stopped reading %s until the next call: %s", topic, error)
+            else:
+                listening.set_exception(UnavailableError(f"Cannot read {topic}: {error}"))
+
+    def _hear(self, consumer: Any, topic: str) -> None:
+        for records in consumer.poll(timeout_ms=200).values():
+            for record in records:
+                # Others' answers, repeated ones and late ones find nobody waiting.
+                if answer := self._waiting.get(record.key):
+                    with suppress(InvalidStateError, msgspec.DecodeError):
+                        answer.set_result(_decode(record.value or b""))
+        _assign_all(consumer, topic)
+
+
+def _assign_all(consumer: Any, topic: str) -> None:
+    """A partition that is added later is read from its start."""
+    numbers, known = consumer.partitions_for_topic(topic), consumer.assignment()
+    if len(numbers) > len(known):
+        positions = {place: consumer.position(place) for place in known}
+        consumer.assign([TopicPartition(topic, number) for number in numbers])
+        for place, position in positions.items():
+            consumer.seek(place, position)
