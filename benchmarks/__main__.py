@@ -21,6 +21,7 @@ BENCHMARKS = {
     "serve-throughput": "serve:throughput",
     "topics-p99": "serve:round_trip",
     "http-p99": "http:round_trip",
+    "http-throughput": "http:throughput",
     "replay-throughput": "stream:replay_speed",
     "lr": "lr:run",
     "gap": "gap:run",

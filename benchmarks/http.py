@@ -1,17 +1,21 @@
-"""Requests over HTTP: how soon one worker answers them."""
+"""Requests over HTTP: how soon one worker answers them, and how many."""
 
 import select
+import selectors
 import socket
+import sys
 import time
 from collections import deque
-from collections.abc import Sequence
-from contextlib import ExitStack
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from urllib.parse import urlsplit
 
 import httptools
 import numpy as np
+import psutil
 
 from benchmarks import load
+from benchmarks import rig as shared
 from benchmarks.result import Result
 from benchmarks.rig import freshrank, rig, running
 from benchmarks.serve import askers, checked
@@ -20,6 +24,7 @@ from freshrank.cli.stack import local_stack
 from freshrank.stores.progress import progress
 
 _RATE, _WARM_UP_SECONDS, _SECONDS, _CONNECTIONS = 1000, 10, 20, 64
+_REQUESTS, _PLAIN_REQUESTS = 150_000, 40_000
 
 
 class _Connection:
@@ -47,19 +52,28 @@ class _Connection:
         self._complete = True
 
 
-def delays(url: str, users: Sequence[int], rate: float) -> list[float]:
-    """By request, from when it is due until its answer is read, however late it was sent."""
+def _requests(url: str, users: Sequence[int]) -> list[bytes]:
+    host = urlsplit(url).netloc
+    form = f"GET /v1/recommend?user=%d&n=10&slot=430548_1007 HTTP/1.1\r\nHost: {host}\r\n\r\n"
+    return [(form % user).encode() for user in users]
+
+
+@contextmanager
+def _connections(url: str) -> Iterator[list[_Connection]]:
     place = urlsplit(url)
-    form = (
-        f"GET /v1/recommend?user=%d&n=10&slot=430548_1007 HTTP/1.1\r\nHost: {place.netloc}\r\n\r\n"
-    )
-    requests = [(form % user).encode() for user in users]
-    heard: dict[int, tuple[float, bytes]] = {}
     with ExitStack() as links:
-        idle = deque(
+        yield [
             _Connection(links.enter_context(socket.create_connection((place.hostname, place.port))))
             for _ in range(_CONNECTIONS)
-        )
+        ]
+
+
+def delays(url: str, users: Sequence[int], rate: float) -> list[float]:
+    """By request, from when it is due until its answer is read, however late it was sent."""
+    requests = _requests(url, users)
+    heard: dict[int, tuple[float, bytes]] = {}
+    with _connections(url) as connections:
+        idle = deque(connections)
         busy: dict[socket.socket, _Connection] = {}
         start, sent = time.perf_counter(), 0
         while len(heard) < len(users):
@@ -80,12 +94,62 @@ def delays(url: str, users: Sequence[int], rate: float) -> list[float]:
     return [heard[number][0] - start - number / rate for number in range(len(users))]
 
 
-def round_trip() -> list[Result]:
+def saturate(url: str, users: Sequence[int]) -> float:
+    """Answers a second, while each connection asks again as soon as it is answered."""
+    requests, bodies = enumerate(_requests(url, users)), {}
+    with _connections(url) as connections, selectors.DefaultSelector() as selector:
+        start = time.perf_counter()
+        for connection in connections:
+            selector.register(connection.link, selectors.EVENT_READ, connection)
+            connection.ask(*next(requests))
+        while len(bodies) < len(users):
+            ready = selector.select(30)
+            assert ready, "the worker is silent"
+            for key, _ in ready:
+                if (connection := key.data).has_answer():
+                    bodies[connection.number] = connection.body
+                    if request := next(requests, None):
+                        connection.ask(*request)
+        seconds = time.perf_counter() - start
+    for number, user in enumerate(users):
+        assert checked(bodies[number]).user == user
+    return len(users) / seconds
+
+
+@contextmanager
+def _server(command: list[str]) -> Iterator[tuple[str, psutil.Process]]:
     settings = rig().fresh(state_of=streamed())
-    users = np.resize(askers(), _RATE * (_WARM_UP_SECONDS + _SECONDS)).tolist()
-    with running(freshrank("serve"), settings) as worker, progress("Measuring HTTP round trips"):
+    with running(command, settings) as server, progress("Measuring HTTP"):
         while not (url := local_stack(settings).addresses().get("http")):
-            assert worker.poll() is None
+            assert server.poll() is None
             time.sleep(0.1)
+        yield url, psutil.Process(server.pid)
+
+
+def round_trip() -> list[Result]:
+    users = np.resize(askers(), _RATE * (_WARM_UP_SECONDS + _SECONDS)).tolist()
+    with _server(freshrank("serve")) as (url, _):
         measured = delays(url, users, _RATE)[_RATE * _WARM_UP_SECONDS :]
     return load.percentiles("http", measured, f"round trip at {_RATE:,} requests/s; simulated")
+
+
+def _capacity(command: list[str], count: int) -> tuple[float, float]:
+    """Answers a second, and the server's CPU microseconds for each."""
+    users = np.resize(askers(), count).tolist()
+    with _server(command) as (url, server):
+        saturate(url, users[: count // 10])
+        before = sum(server.cpu_times()[:2])
+        rate = saturate(url, users)
+        return rate, (sum(server.cpu_times()[:2]) - before) / count * 1e6
+
+
+def throughput() -> list[Result]:
+    rate, cpu = _capacity(freshrank("serve"), _REQUESTS)
+    plain, command = (None, None), [sys.executable, "-m", "benchmarks.plain_http"]
+    if shared.with_baseline:
+        plain = _capacity(command, _PLAIN_REQUESTS)
+    note = f"500 candidates, one process, {_CONNECTIONS} connections; simulated"
+    return [
+        Result("http-throughput", rate, "requests/s", plain[0], note),
+        Result("http-cpu", cpu, "µs/request", plain[1], note),
+    ]
