@@ -16,12 +16,14 @@ from freshrank.schemas.errors import UserError
 from freshrank.schemas.settings import Settings
 from freshrank.stores import kafka
 
+_MAX_OPEN = 5000
 _RETRY_SECONDS = 1.0  # how long a failure to connect stands for the records after it
 
 
 class _Parcel(NamedTuple):
     topic: str
     records: Sequence[tuple[bytes, bytes]]  # keys and values
+    partition: int | None
     outcome: Future[None]
 
 
@@ -29,17 +31,22 @@ class Publisher:
     """Connects when it is first used, and again after a failure."""
 
     def __init__(self, settings: Settings, timeout: float) -> None:
-        self._settings, self._timeout = settings, timeout
+        self._settings, self._timeout, self._open = settings, timeout, 0
         self._waiting = SimpleQueue[_Parcel | None]()
         self._producer: Any = None
         self._failed: Any = None  # the producer that last lost a record
         self._topics: set[str] = set()
         threading.Thread(None, self._run, "publisher", daemon=True).start()
 
-    async def publish(self, topic: str, records: Sequence[tuple[bytes, bytes]]) -> None:
+    async def publish(
+        self, topic: str, records: Sequence[tuple[bytes, bytes]], partition: int | None = None
+    ) -> None:
         """Returns once Kafka has each key and value. After an error, they may yet arrive."""
-        parcel = _Parcel(topic, records, Future())
+        if self._open >= _MAX_OPEN:
+            raise kafka.KafkaUnavailableError("Too many calls are waiting for Kafka. Try again.")
+        parcel = _Parcel(topic, records, partition, Future())
         self._waiting.put(parcel)
+        self._open += 1
         try:
             async with asyncio.timeout(self._timeout):
                 await asyncio.wrap_future(parcel.outcome)
@@ -48,6 +55,8 @@ class Publisher:
             raise kafka.KafkaUnavailableError(
                 f"Kafka did not confirm delivery ({cause}). Check that it runs, and send again."
             ) from None
+        finally:
+            self._open -= 1
 
     def close(self) -> None:
         self._waiting.put(None)
@@ -99,7 +108,8 @@ class Publisher:
                 _settle(parcel, None)
 
         for key, value in parcel.records:
-            producer.send(topic, value, key).add_callback(confirm).add_errback(fail)
+            sent = producer.send(topic, value, key, partition=parcel.partition)
+            sent.add_callback(confirm).add_errback(fail)
 
     def _disconnect(self) -> None:
         producer, self._producer, self._topics = self._producer, None, set()

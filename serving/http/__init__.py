@@ -1,6 +1,6 @@
 """The HTTP API. To add to it, give `Endpoint`s to `serving/service.py`."""
 
-from freshrank.serving.http.endpoints import Endpoint, static_files
+from freshrank.serving.http.endpoints import Endpoint
 from freshrank.serving.http.replies import HttpError, Reply
 
-__all__ = ["Endpoint", "HttpError", "Reply", "static_files"]
+__all__ = ["Endpoint", "HttpError", "Reply"]

@@ -1,18 +1,12 @@
 """An endpoint is declared once: routing, decoding, keys and OpenAPI all read the declaration."""
 
-import mimetypes
 from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import Any, Literal
 
 from freshrank.serving.http.replies import Reply
 
 Access = Literal["open", "public", "admin"]  # no key, the API key, the admin key
-_PAGE_POLICY = (
-    b"default-src 'self'; img-src 'self' data:; base-uri 'none'; form-action 'none'; "
-    b"frame-ancestors 'none'"
-)
 
 
 @dataclass(frozen=True)
@@ -38,16 +32,3 @@ def fixed(reply: Reply) -> Callable[[], Awaitable[Reply]]:
         return reply
 
     return give
-
-
-def static_files(folder: Path, prefix: str) -> list[Endpoint]:
-    """Each file under `prefix`, and index.html at `/`. They are read once, and need no key."""
-    endpoints = []
-    for file in filter(Path.is_file, sorted(folder.rglob("*"))):
-        kind = mimetypes.guess_type(file)[0] or "application/octet-stream"
-        kind += "; charset=utf-8" * kind.startswith("text/")
-        reply = Reply(file.read_bytes(), kind, 200, ((b"content-security-policy", _PAGE_POLICY),))
-        name = file.relative_to(folder).as_posix()
-        path = "/" if name == "index.html" else f"{prefix}/{name}"
-        endpoints.append(Endpoint("GET", path, fixed(reply), "open"))
-    return endpoints

@@ -13,7 +13,7 @@ from msgspec.structs import replace
 from freshrank.schemas.errors import UserError
 from freshrank.schemas.messages import Response
 from freshrank.schemas.settings.serve import ServeSettings
-from freshrank.serving.http import Endpoint, api, app, batches, server, static_files
+from freshrank.serving.http import Endpoint, api, app, batches, server
 from freshrank.serving.http.guard import ApiKeys
 from freshrank.stores.models import LiveModel
 from tests.api.workers import call, post
@@ -46,10 +46,8 @@ def link(url, start):
 
 
 @pytest.fixture(scope="module")
-def echo(tmp_path_factory):
-    pages = tmp_path_factory.mktemp("pages")
-    (pages / "index.html").write_text("<p>é")
-    with running([*ECHOES, *static_files(pages, "/files")]) as url:
+def echo():
+    with running([*ECHOES, Endpoint("GET", "/", lambda: "page", "open")]) as url:
         yield url
 
 
@@ -114,8 +112,7 @@ def test_a_link_opens_the_page_and_a_frame_does_not(echo):
         call(echo, "/", {"Sec-Fetch-Site": "cross-site", "Sec-Fetch-Dest": dest})
         for dest in ("document", "iframe")
     )
-    assert (page.text, page.headers["content-type"]) == ("<p>é", "text/html; charset=utf-8")
-    assert framed.status == 403
+    assert (page.status, framed.status) == (200, 403)
 
 
 @pytest.mark.parametrize("kind", ["text/plain", "text/plain; application/json", ""])
