@@ -13,7 +13,8 @@ from freshrank.core.rules import rules_from
 from freshrank.core.update import Updater
 from freshrank.schemas.messages import Resent
 from freshrank.schemas.settings import Settings
-from freshrank.stores.decoding import Places, decode_events, decode_feedback
+from freshrank.stores.decoding import decode_events, decode_feedback
+from freshrank.stores.lines import Places
 from freshrank.stores.models import LiveModel
 from freshrank.streaming.chunk import Chunk, Lane
 from freshrank.streaming.writer import Writer

@@ -18,7 +18,8 @@ from freshrank.serving.http.batches import Batcher
 from freshrank.serving.http.endpoints import Endpoint
 from freshrank.serving.http.replies import HttpError
 from freshrank.serving.publisher import Publisher
-from freshrank.stores.decoding import Decoded, Reject, decode_events, decode_feedback
+from freshrank.stores.decoding import Decoded, decode_events, decode_feedback
+from freshrank.stores.lines import Reject
 from freshrank.stores.models import LiveModel
 
 _Decode = Callable[[pa.Array, Longs], Decoded]

@@ -96,14 +96,14 @@ def _checked(
                 "Export it as text."
             ) from None
 
-    jobs = (partial(check, job, f) for f in files for job in _jobs(f, layout, settings, advance))
+    jobs = (partial(check, job, f) for f in files for job in jobs_of(f, layout, settings, advance))
     # The first chunk runs alone, because it settles how dates are read.
     if first := next(jobs, None):
         yield first()
     yield from in_order(jobs)
 
 
-def _jobs(
+def jobs_of(
     file: File, layout: Layout, settings: Settings, advance: Callable[[float], None]
 ) -> Iterator[Job]:
     how = settings.data.table(layout.kind)
