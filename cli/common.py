@@ -2,10 +2,8 @@
 
 import functools
 import inspect
-import logging
 import re
 import signal
-import sys
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -18,6 +16,7 @@ from freshrank.cli.sandbox import join_running_demo
 from freshrank.schemas.errors import UserError
 from freshrank.schemas.messages import MAX_ID_LENGTH, Id
 from freshrank.schemas.settings import Settings
+from freshrank.stores.logs import report_error, start_logging
 from freshrank.stores.settings_file import load_settings
 
 
@@ -59,12 +58,6 @@ _SHARED_OPTIONS = [
 ]
 
 
-def _log_to_stderr() -> None:
-    handler, logger = logging.StreamHandler(), logging.getLogger("freshrank")
-    handler.setFormatter(logging.Formatter("%(asctime)s %(levelname)s %(message)s", "%H:%M:%S"))
-    logger.handlers, logger.level, logger.propagate = [handler], logging.INFO, False
-
-
 def command(function: Callable[..., None]) -> Callable[..., None]:
     """Turns `function(context, ...)` into a command with the shared options.
 
@@ -78,14 +71,16 @@ def command(function: Callable[..., None]) -> Callable[..., None]:
             signal.signal(stop, signal.default_int_handler)
         if signal.getsignal(signal.SIGHUP) is not signal.SIG_IGN:
             signal.signal(signal.SIGHUP, signal.default_int_handler)
-        _log_to_stderr()
+        settings = Settings()
         try:
-            settings = join_running_demo(load_settings(config, overrides or ()))
+            settings = load_settings(config, overrides or ())
+            start_logging(settings, function.__name__)
+            settings = join_running_demo(settings)
             options = [f"--set={override}" for override in overrides or ()]
             options += [f"--config={config.absolute()}"] if config else []
             function(Context(settings, as_json, options), **own)
         except UserError as error:
-            print(f"error: {error}", file=sys.stderr)
+            report_error(settings, str(error))
             raise typer.Exit(1) from None
 
     parameters = [*list(inspect.signature(function).parameters.values())[1:], *_SHARED_OPTIONS]

@@ -23,13 +23,10 @@ def exposing_metrics(
 
     Without a `port`, it takes the stream's. Port 0 is a free one.
     """
-    host, port = (
-        settings.stream.metrics_host,
-        settings.stream.metrics_port if port is None else port,
-    )
+    port = settings.stream.metrics_port if port is None else port
     app = Starlette(routes=[Route("/healthz", _healthz), Route("/metrics", _scrape)])
     with (
-        listen(host, port, "stream.metrics_") as listener,
+        listen(settings.stream.metrics_host, port, "stream.metrics_") as listener,
         serving_http(app, listener) as url,
         Processes(settings.home_path).announce(f"{part}_metrics", f"{url}/metrics"),
     ):

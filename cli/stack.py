@@ -4,7 +4,7 @@ import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 from msgspec.structs import replace
@@ -35,7 +35,8 @@ def up(
     stack = local_stack(context.settings)
     with progress("Starting the local servers"):
         stack.up([*_unset(context.settings), "spark"], cluster)
-    _show_status(context)
+    record, places, running = _whereabouts(context.settings)
+    context.emit(record, _paragraphs(places, running))
 
 
 @app.command()
@@ -50,8 +51,12 @@ def down(context: Context) -> None:
 @app.command()
 @command
 def status(context: Context) -> None:
-    """Show what runs, and where."""
-    _show_status(context)
+    """Show what runs and where, the stream's lag, and the live model."""
+    from freshrank.cli.standing import read_standing
+
+    record, places, running = _whereabouts(context.settings)
+    fields, rows = read_standing(with_services(context.settings))
+    context.emit(record | fields, _paragraphs(places, [_row(*row) for row in rows], running))
 
 
 @app.command()
@@ -125,8 +130,9 @@ def _unset(settings: Settings) -> list[Service]:
     return [service for service, address in given.items() if not address]
 
 
-def _show_status(context: Context) -> None:
-    stack, settings = local_stack(context.settings), with_services(context.settings)
+def _whereabouts(given: Settings) -> tuple[dict[str, Any], list[str], list[str]]:
+    """The addresses and processes as a record, then each of the two as lines."""
+    stack, settings = local_stack(given), with_services(given)
     addresses = {
         **stack.addresses(),
         "kafka": settings.kafka.bootstrap or None,
@@ -138,16 +144,22 @@ def _show_status(context: Context) -> None:
         {"name": name, "pid": pids.get(name), "address": listening.get(name)}
         for name in listening | pids
     ]
-    lines = [f"{name:<7}{address or 'not running'}" for name, address in sorted(addresses.items())]
-    lines += [f"{'home':<7}{stack.home}"]
-    if pids:
-        lines += [""]
-        lines += [
-            f"  {name:<16}{f'pid {pids[name]}' if name in pids else 'stopped':<13}"
-            f"{listening.get(name, '')}".rstrip()
-            for name in listening | pids
-        ]
-    context.emit({**addresses, "home": str(stack.home), "processes": processes}, "\n".join(lines))
+    places = [_row(name, address or "not running") for name, address in sorted(addresses.items())]
+    running = [
+        _row(name, f"{f'pid {pids[name]}' if name in pids else 'stopped':<13}")
+        + listening.get(name, "")
+        for name in (listening | pids if pids else ())
+    ]
+    record = {**addresses, "home": str(stack.home), "processes": processes}
+    return record, [*places, _row("home", str(stack.home))], running
+
+
+def _row(name: str, text: str) -> str:
+    return f"{name:<16}{text}"
+
+
+def _paragraphs(*parts: list[str]) -> str:
+    return "\n\n".join("\n".join(line.rstrip() for line in part) for part in parts if part)
 
 
 def _without_secrets(url: str) -> str:

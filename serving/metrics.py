@@ -14,6 +14,7 @@ from freshrank.stores.meters import Stages
 
 Answer = Callable[[Sequence[Request]], list[Response]]
 _BUCKETS = (0.0005, 0.001, 0.002, 0.003, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 1, 2.5)
+_OUR_FAULTS = ("overloaded", "service-unavailable", "internal-server-error")
 
 _REQUESTS = Counter("freshrank_serve_requests", "Requests answered with ads.", ["via"])
 _FALLBACKS = Counter(
@@ -51,7 +52,8 @@ def counted(answer: Answer, via: str) -> Answer:
     requests, seconds = _REQUESTS.labels(via), _BATCH_SECONDS.labels(via)
     # Prometheus would miss the first rise of a series that did not start at zero.
     _FALLBACKS.labels(via, "state-unavailable")
-    ERRORS.labels(via, "bad-request")
+    for reason in _OUR_FAULTS if via == "http" else ():
+        ERRORS.labels(via, reason)
 
     def answer_and_count(batch: Sequence[Request]) -> list[Response]:
         started = time.perf_counter()

@@ -83,7 +83,7 @@ class HealthProbe:
             self._clients[server] = self._connections[server].enter_context(
                 closing(connect(settings, _PATIENCE_SECONDS))
                 if server == "redis"
-                else kafka.admin(settings)
+                else kafka.admin(settings, _PATIENCE_SECONDS)
             )
         return self._clients[server]
 

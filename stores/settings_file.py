@@ -2,6 +2,7 @@
 
 import difflib
 import os
+import re
 import tomllib
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -15,12 +16,15 @@ from freshrank.schemas.settings import Settings
 
 DEFAULT_FILE = Path("freshrank.toml")
 _ROOT = type_info(Settings)
+_PREFIX = "FRESHRANK_"
+_OTHER_VARIABLES = ("CONFIG", "CACHE", "CONDA_MIRROR", "MAVEN_MIRROR")
 
 
 def load_settings(file: Path | None = None, overrides: Sequence[str] = ()) -> Settings:
     values = _read(file) if file or DEFAULT_FILE.exists() else {}
     _check_names(values, _ROOT)
     kinds = dict(setting_kinds())
+    _check_variables(list(kinds))
     for name, kind in kinds.items():
         if text := os.environ.get(environment_name(name)):
             _assign(values, name.split("."), _parse(text, kind))
@@ -43,7 +47,11 @@ def load_settings(file: Path | None = None, overrides: Sequence[str] = ()) -> Se
         return msgspec.convert(values, Settings, strict=False)
     except msgspec.ValidationError as error:
         problem = str(error).replace("`$.", "`")
-        raise UserError(f"A setting is wrong: {problem}. See docs/settings.md.") from None
+        wrong = next((kinds.get(it) for it in re.findall(r"at `(.*)`$", problem)), None)
+        cure = "See docs/settings.md."
+        if isinstance(wrong, LiteralType):
+            cure = f"It takes {', '.join(map(repr, wrong.values))}."
+        raise UserError(f"A setting is wrong: {problem}. {cure}") from None
 
 
 def setting_kinds(kind: Type = _ROOT, name: str = "") -> Iterator[tuple[str, Type]]:
@@ -56,7 +64,21 @@ def setting_kinds(kind: Type = _ROOT, name: str = "") -> Iterator[tuple[str, Typ
 
 
 def environment_name(name: str) -> str:
-    return "FRESHRANK_" + name.upper().replace(".", "_")
+    return _PREFIX + name.upper().replace(".", "_")
+
+
+def _check_variables(settings: list[str]) -> None:
+    """Refuses what was meant as a setting. An application may have FRESHRANK_ names of its own."""
+    known = [*(environment_name(it).removeprefix(_PREFIX) for it in settings), *_OTHER_VARIABLES]
+    tables = tuple(f"{it.partition('.')[0].upper()}_" for it in settings if "." in it)
+    for variable, value in sorted(os.environ.items()):
+        name = variable.removeprefix(_PREFIX)
+        if value and name != variable and name not in known:
+            cutoff = 0 if name.upper().startswith(tables) else 0.8
+            for close in difflib.get_close_matches(name.upper(), known, 1, cutoff):
+                raise UserError(
+                    f"The variable {variable} names no setting. Did you mean {_PREFIX}{close}?"
+                )
 
 
 def _read(file: Path | None) -> dict[str, Any]:
@@ -101,6 +123,13 @@ def _check_names(values: Any, kind: Type, prefix: str = "") -> None:
 
 
 def _unknown(name: str) -> UserError:
-    close = difflib.get_close_matches(name, [known for known, _ in setting_kinds()], n=1)
+    known = [known for known, _ in setting_kinds()]
+    # The right name in the wrong table, or in none, is a likelier slip than a distant spelling.
+    moved = [it for it in known if it.rpartition(".")[2] == name.lower().rpartition(".")[2]]
+    close = (
+        difflib.get_close_matches(name.lower(), known, 1, 0.85)
+        or difflib.get_close_matches(name.lower(), moved, 1, 0)
+        or difflib.get_close_matches(name.lower(), known, 1)
+    )
     hint = f"Did you mean `{close[0]}`?" if close else "See docs/settings.md."
     return UserError(f"There is no setting `{name}`. {hint}")

@@ -9,6 +9,7 @@ from itertools import accumulate, chain
 import numpy as np
 from msgspec import Struct, field
 
+from freshrank.core.arrays import Longs
 from freshrank.schemas.settings import Settings
 from freshrank.stores.redis_client import Client
 from freshrank.stores.redis_keys import Keys
@@ -55,11 +56,12 @@ class Timings:
     def __init__(self, client: Client, settings: Settings) -> None:
         self._client, self._keys = client, Keys(settings)
 
-    def add(self, stage_seconds: Mapping[str, float], delays_ms: np.ndarray) -> None:
+    def add(self, stage_seconds: Mapping[str, float], delays_ms: Longs, events: Longs) -> None:
+        """Takes each record's delay, and the number of events that it held."""
         delays_ms = delays_ms.clip(min=0)  # a producer's clock may be ahead of ours
-        counts = np.bincount(np.searchsorted(_BOUNDS_MS, delays_ms), minlength=len(_BUCKETS))
+        counts = np.bincount(np.searchsorted(_BOUNDS_MS, delays_ms), events, len(_BUCKETS))
         sums: dict[str, float] = dict(zip(_BUCKETS, counts.tolist(), strict=True))
-        sums["fresh:seconds"] = float(delays_ms.sum(dtype=np.float64)) / 1000
+        sums["fresh:seconds"] = float((delays_ms / 1000 * events).sum())
         sums |= {f"stage:{stage}": round(spent, 6) for stage, spent in stage_seconds.items()}
         pairs = chain.from_iterable(pair for pair in sums.items() if pair[1])
         self._client.eval(_ADD, 1, self._keys.timings, *pairs)

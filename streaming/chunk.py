@@ -37,16 +37,20 @@ class Chunk:
     end: int = 0  # the offset after the last
     parts: list[Decoded] = field(default_factory=list)
     offsets: list[Longs] = field(default_factory=list)  # of each part's actions
+    sent_ms: list[Longs] = field(default_factory=list)  # of each part's records
+    sizes: list[Longs] = field(default_factory=list)  # the actions in each of them
     names: dict[int, Id] = field(default_factory=dict)
     dead_letters: list[DeadLetter] = field(default_factory=list)
     _sketch: np.ndarray = field(default_factory=lambda: np.zeros(_SKETCH_SIZE, bool))
     _actions: int = 0
 
-    def add(self, decoded: Decoded, offsets: Longs) -> None:
-        """`offsets` are those of the records that were decoded."""
+    def add(self, decoded: Decoded, offsets: Longs, sent_ms: Longs) -> None:
+        """`offsets` and `sent_ms` are those of the records that were decoded."""
         self.end = int(offsets[-1]) + 1
         self.parts.append(decoded)
         self.offsets.append(offsets[decoded.records])
+        self.sent_ms.append(sent_ms)
+        self.sizes.append(np.bincount(decoded.records, minlength=len(offsets)))
         self.names |= decoded.names
         self._actions += len(decoded.users)
         self._sketch[decoded.users % _SKETCH_SIZE] = True

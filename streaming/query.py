@@ -51,7 +51,6 @@ def running_query(
     rows = records.select(
         (sql.col("partition") * 2 + is_feedback.cast("int")).alias("source"),
         "offset",
-        sql.unix_seconds("timestamp").alias("sent"),
         sql.unix_millis("timestamp").alias("sent_ms"),
         "value",
     )

@@ -48,22 +48,26 @@ def apply_records(
     if _worker is None or _worker.settings != settings:
         _worker = _Worker(settings)
     updater, chunks = _worker.updater(), dict[Lane, Chunk]()
+    watch = _worker.writer.start_stopwatch()
     for source, run in _runs(batches):
+        watch.lap("fetch")
         partition, is_feedback = divmod(source, 2)
         topic = settings.kafka.topic("feedback" if is_feedback else "events")
         lane, offsets = Lane(topic, topic_ids[is_feedback], partition), run["offset"].to_numpy()
-        sent = run["sent"].to_numpy()
-        sent = np.where(sent > 0, sent, int(time.time()))
-        void = _places(resent, lane, offsets)
+        sent_ms = run["sent_ms"].to_numpy()
+        sent_ms = np.where(sent_ms >= 1000, sent_ms, time.time_ns() // 1_000_000)
+        sent, void = sent_ms // 1000, _places(resent, lane, offsets)
         if is_feedback:
             decoded = decode_feedback(run["value"], sent, void)
         else:
             decoded = decode_events(run["value"], sent, settings, updater.model.catalog, void)
         if lane not in chunks:
             chunks[lane] = Chunk(lane, int(offsets[0]))
-        chunks[lane].add(decoded, offsets)
+        chunks[lane].add(decoded, offsets, sent_ms)
+        watch.lap("decode")
         if chunks[lane].is_full:
             _worker.writer.write(chunks.pop(lane), updater)
+    watch.lap("fetch")
     for chunk in chunks.values():
         _worker.writer.write(chunk, updater)
     return iter(())

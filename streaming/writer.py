@@ -3,6 +3,7 @@
 import random
 import secrets
 import time
+from collections import defaultdict
 from functools import cached_property
 from typing import Any
 
@@ -17,7 +18,9 @@ from freshrank.core.update import Updater
 from freshrank.schemas.settings import Settings
 from freshrank.stores import kafka
 from freshrank.stores.erasures import erased_before
+from freshrank.stores.meters import Stopwatch
 from freshrank.stores.redis_client import connect
+from freshrank.stores.timings import Timings
 from freshrank.stores.user_states import Change, Snapshot, UserStates
 from freshrank.streaming.chunk import Chunk
 
@@ -56,29 +59,51 @@ class Writer:
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
         self._states = UserStates(connect(settings), settings)
+        self._timings = Timings(self._states.client, settings)
+        self._spent = defaultdict[str, float](float)
+        self.start_stopwatch()
+
+    def start_stopwatch(self) -> Stopwatch:
+        """Its laps, the caller's too, go to Redis after the next chunk."""
+        self._watch = Stopwatch(self._charge)
+        return self._watch
 
     def write(self, chunk: Chunk, updater: Updater) -> None:
         grouped = _Grouped(chunk, self._states)
+        self._watch.lap("fold")
         self._states.save_names(chunk.names)
+        self._watch.lap("write")
         waiting = list(range(self._states.keys.shards))
         # Tasks that share users begin at different shards, so that they seldom collide.
         random.shuffle(waiting)
         checked: set[int] = set()
+        is_news = False
         while waiting:
             users, size = {}, 0
             while waiting and size < _USERS_PER_TRIP:
                 shard = waiting.pop()
                 users[shard] = grouped.users(shard)
                 size += len(users[shard])
-            changes = []
-            for snapshot in self._states.snapshots(users):
+            changes, snapshots = [], self._states.snapshots(users)
+            self._watch.lap("read")
+            for snapshot in snapshots:
                 self._check_continuity(chunk, snapshot, checked)
                 if snapshot.ledger.applied(chunk.lane.name) < chunk.end:
                     changes.append(self._change(chunk, grouped, snapshot, updater))
+            self._watch.lap("fold")
             done = self._states.commit(chunk.lane.name, changes)
+            is_news = is_news or any(done)
             if lost := [c.snapshot.shard for c, ok in zip(changes, done, strict=True) if not ok]:
                 waiting[:0] = lost
                 time.sleep(random.uniform(0, 0.004))
+            self._watch.lap("write")
+        if is_news:  # a repeated task's events were in Redis already
+            delays_ms = time.time_ns() // 1_000_000 - np.concatenate(chunk.sent_ms)
+            self._timings.add(self._spent, delays_ms, np.concatenate(chunk.sizes))
+            self._spent.clear()
+
+    def _charge(self, stage: str, seconds: float) -> None:
+        self._spent[stage] += seconds
 
     def _check_continuity(self, chunk: Chunk, snapshot: Snapshot, checked: set[int]) -> None:
         lane, applied = chunk.lane, snapshot.ledger.applied(chunk.lane.name)

@@ -67,6 +67,9 @@ def test_setting_one_entry_keeps_the_rest_of_its_table():
         ("[kafka]\npartitons = 3", None, "Did you mean `kafka.partitions`"),
         ("[kafak]\npartitions = 3", None, "Did you mean `kafka.partitions`"),
         ('kafka = "host:9092"', None, r"write it as \[kafka\]"),
+        ("shards = 3", None, "Did you mean `redis.shards`"),
+        ("[kafka]\nidle_days = 3", None, "Did you mean `stream.idle_days`"),
+        ("", "log.format=jsno", "It takes 'json', 'text'"),
         ("[kafka", None, "Cannot read the settings in freshrank.toml"),
         ('[kafka]\npartitions = "many"', None, "kafka.partitions"),
         ('[spark]\nconf = "a=b"', "spark.conf.c=d", "spark.conf"),
@@ -95,3 +98,26 @@ def test_a_command_reports_a_missing_file_without_a_traceback(bare_cli):
     done = bare_cli("schema", "event", "--config", "absent.toml", check=False)
     assert (done.returncode, done.stdout) == (1, "")
     assert done.stderr.startswith("error: Cannot read the settings in absent.toml")
+
+
+@pytest.mark.parametrize(
+    ("variable", "meant"),
+    [
+        ("KAFKA_BOOSTRAP", "KAFKA_BOOTSTRAP"),
+        ("KAFKA_BOOTSTRAP_SERVERS", "KAFKA_BOOTSTRAP"),
+        ("REDDIS_URL", "REDIS_URL"),
+        ("redis_url", "REDIS_URL"),
+        ("CONFG", "CONFIG"),
+    ],
+)
+def test_a_misspelt_variable_is_refused_without_its_value(monkeypatch, variable, meant):
+    monkeypatch.setenv(f"FRESHRANK_{variable}", "hunter2")
+    with pytest.raises(UserError, match=rf"Did you mean FRESHRANK_{meant}\?") as refusal:
+        load_settings()
+    assert "hunter2" not in str(refusal.value)
+
+
+def test_an_applications_own_variables_are_left_alone(monkeypatch):
+    for name in ("URL", "API_KEY", "CACHE", "BENCH_DIR", "VERSION"):
+        monkeypatch.setenv(f"FRESHRANK_{name}", "x")
+    assert load_settings() == Settings()

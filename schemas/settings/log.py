@@ -1,7 +1,10 @@
-"""Logging."""
+"""What a command writes to stderr."""
+
+from typing import Literal
 
 from freshrank.schemas.settings.section import Section
 
 
 class LogSettings(Section, frozen=True):
-    pass
+    format: Literal["text", "json"] = "text"
+    level: Literal["debug", "info", "warning", "error"] = "info"

@@ -1,0 +1,94 @@
+"""Every check in turn. One that needs a server is left out while that server is down."""
+
+import os
+from collections.abc import Iterator
+from contextlib import closing
+
+from kafka.errors import KafkaError
+
+from freshrank.deploy.doctor.brokers import check_kafka
+from freshrank.deploy.doctor.finding import Finding
+from freshrank.deploy.doctor.state import check_redis
+from freshrank.deploy.java import SUPPORTED_VERSIONS, fitting_home
+from freshrank.schemas.errors import UserError
+from freshrank.schemas.settings import Settings
+from freshrank.stores.health import HealthProbe
+from freshrank.stores.models import ModelStore
+from freshrank.stores.redis_client import REDIS_ERRORS
+
+
+def examine(settings: Settings) -> Iterator[Finding]:
+    yield _java()
+    up = set()
+    for server, address, setting, check in (
+        ("kafka", settings.kafka.bootstrap, "kafka.bootstrap", check_kafka),
+        ("redis", settings.redis.url, "redis.url", check_redis),
+    ):
+        if not address:
+            cure = f"Run `freshrank up`, or set `{setting}` to a server of your own."
+            yield Finding(server, "fail", f"{server.title()} is not running.", cure)
+            continue
+        try:
+            yield from check(settings)
+            up.add(server)
+        except UserError as error:
+            yield _failure(server, error)
+        except (KafkaError, *REDIS_ERRORS) as error:
+            cure = "Read the server's log, and check what this user is allowed to do."
+            yield Finding(server, "fail", f"{server.title()} failed: {error}", cure)
+    yield _model(settings)
+    if len(up) == 2:
+        yield from _processes(settings)
+
+
+def _failure(check: str, error: object) -> Finding:
+    """Our errors give the cause in their first sentence, and then the cure."""
+    cause, stop, cure = str(error).partition(". ")
+    return Finding(check, "fail", cause + stop.strip(), cure)
+
+
+def _java() -> Finding:
+    named = os.environ.get("JAVA_HOME")
+    if home := (named and fitting_home(f"{named}/bin/java")) or fitting_home("java"):
+        return Finding("java", "ok", f"Spark and the local Kafka use {home}.")
+    return Finding(
+        "java",
+        "warn",
+        f"Neither JAVA_HOME nor PATH has Java {' or '.join(SUPPORTED_VERSIONS)}, so freshrank "
+        "uses a JDK of its own, which it downloads once.",
+        "On a machine that cannot download, install a JDK and set JAVA_HOME.",
+    )
+
+
+def _model(settings: Settings) -> Finding:
+    try:
+        store = ModelStore(settings)
+        if not (version := store.live_version()):
+            detail = f"No model is live in {store.place}."
+            return Finding("model", "fail", detail, "Run `freshrank train DIR`.")
+        store.load(version)
+        trained = store.manifest(version).created
+    except UserError as error:
+        return _failure("model", error)
+    detail = f"{version}, trained {trained:%Y-%m-%d}, is live, intact and fits the settings."
+    return Finding("model", "ok", detail)
+
+
+def _processes(settings: Settings) -> Iterator[Finding]:
+    with closing(HealthProbe(settings)) as probe:
+        health = probe.read()
+    yield from (_failure(server, problem) for server, problem in health.problems.items())
+    if health.lag is not None:
+        waiting = f"{health.lag:,} records are waiting."
+        if health.streaming:
+            yield Finding("stream", "ok", f"A streaming job runs. {waiting}")
+        else:
+            cure = "Run `freshrank stream`. If one is running, read its log."
+            yield Finding("stream", "warn", f"No streaming job is at work. {waiting}", cure)
+    if dead := health.counts.get("dead_letters"):
+        cure = "`freshrank dead-letters list` shows those that are still open, and why."
+        yield Finding("dead-letters", "warn", f"{dead:,} lines could not be applied.", cure)
+    if health.workers:
+        yield Finding("workers", "ok", f"Workers answering requests: {health.workers}.")
+    elif health.workers == 0:
+        yield Finding("workers", "warn", "No worker answers requests.", "Run `freshrank serve`.")
