@@ -3,7 +3,7 @@
 They differ from run to run, so they have a hash of their own, apart from the ledgers' counts.
 """
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from itertools import accumulate, chain
 
 import numpy as np
@@ -42,14 +42,16 @@ class Freshness(Struct, frozen=True):
         return self if min(counts) < 0 else Freshness(counts, self.seconds - earlier.seconds)
 
     def quantile(self, share: float) -> float | None:
-        """In seconds, interpolated within a bucket as Prometheus does. None with no events."""
-        rank, edges = share * sum(self.counts), (0, *FRESHNESS_BOUNDS, FRESHNESS_BOUNDS[-1])
-        for at, (count, reached) in enumerate(
-            zip(self.counts, accumulate(self.counts), strict=True)
-        ):
-            if count and reached >= rank:
-                return edges[at + 1] - (edges[at + 1] - edges[at]) * (reached - rank) / count
-        return None
+        return quantile(self.counts, FRESHNESS_BOUNDS, share)
+
+
+def quantile(counts: Sequence[int], bounds: Sequence[float], share: float) -> float | None:
+    """Of a histogram, interpolated within a bucket as Prometheus does. None if it is empty."""
+    rank, edges = share * sum(counts), (0, *bounds, bounds[-1])
+    for at, (count, reached) in enumerate(zip(counts, accumulate(counts), strict=True)):
+        if count and reached >= rank:
+            return edges[at + 1] - (edges[at + 1] - edges[at]) * (reached - rank) / count
+    return None
 
 
 class Timings:

@@ -88,8 +88,8 @@ def _retention(
             )
             wanted = math.ceil(idle_days + 5) * _DAY_MS
             yield Finding("retention", "fail", detail, alter(f"retention.ms={wanted}"))
-    if "compact" in config["cleanup.policy"] and not for_good:
-        detail = f"{name} is compacted, which keeps only each user's last record."
+    if "compact" in config["cleanup.policy"]:
+        detail = f"{name} is compacted, which keeps only the last record of each key."
         yield Finding("retention", "fail", detail, alter("cleanup.policy=delete"))
     if (size := int(config["retention.bytes"])) >= 0:
         detail = f"{name} drops records, however new, past {size:,} bytes a partition."

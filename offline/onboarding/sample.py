@@ -13,7 +13,7 @@ from freshrank.schemas.errors import UserError
 from freshrank.schemas.settings import Settings
 from freshrank.stores.progress import progress
 from freshrank.stores.tables import sources
-from freshrank.stores.tables.convert import _jobs
+from freshrank.stores.tables.convert import jobs_of
 from freshrank.stores.tables.layouts import LAYOUTS, Layout, plain
 from freshrank.stores.tables.rows import RowChecker
 from freshrank.stores.tables.values import BadValue, each_distinct, id_text
@@ -91,7 +91,7 @@ class Sample:
 
     def _chunks(self, layout: Layout, settings: Settings) -> Iterator[sources.Chunk]:
         for file in self._files:
-            for job in _jobs(file, layout, settings, lambda _: None):
+            for job in jobs_of(file, layout, settings, lambda _: None):
                 yield job()
 
 

@@ -61,7 +61,7 @@ def test_topics_that_would_lose_records_are_named(settings):
 def test_a_redis_that_would_lose_users_is_named(own_redis):
     assert not faults(check_redis(own_redis))
     with closing(connect(own_redis)) as client:
-        client.set("ballast", bytes(20_000_000))
+        client.setrange("ballast", 20_000_000, "x")
         tight = int(client.info("memory")["used_memory"] * 1.1)
         client.config_set("maxmemory", tight, "maxmemory-policy", "volatile-lru", "save", "")
     expected = [("eviction", "fail"), ("memory", "warn"), ("persistence", "warn")]
