@@ -22,7 +22,7 @@ from freshrank.schemas.settings import Settings
 from freshrank.stores.lines import BAD_INPUT, Lines, Places, Reject, without_bom
 
 _CSV_COLUMNS = ("user", "time", "behavior", "category", "brand")
-_KINDS = {"impression": SHOWN, "click": CLICKED, "dismiss": DISMISSED}
+FEEDBACK_KINDS = {"impression": SHOWN, "click": CLICKED, "dismiss": DISMISSED}
 _MILLISECONDS_FROM = 1e11  # as seconds, that is past the year 5000
 _USER_FIELD = re.compile(rb'"user"\s*:\s*("(?:[^"\\]|\\.){1,2000}"|-?\d{1,256})')
 _decode_event = msgspec.json.Decoder(Event).decode
@@ -166,7 +166,7 @@ def _feedback(lines: Lines, sent: Longs) -> tuple[list[Feedback], Records]:
     reports = lines.decode(_decode_feedback, lambda it: _decode_feedback(without_bom(it)), filler)
     actions = np.zeros(len(reports), ACTION)
     actions["time"] = _seconds([report.time for report in reports], sent, lines)
-    actions["kind"] = [FEEDBACK + _KINDS[report.kind] for report in reports]
+    actions["kind"] = [FEEDBACK + FEEDBACK_KINDS[report.kind] for report in reports]
     actions["category"] = id_keys([report.ad for report in reports])[0]
     actions["id"] = id_keys([report.request for report in reports])[0]
     return reports, actions

@@ -2,6 +2,7 @@
 
 import logging
 import os
+import re
 import signal
 import subprocess
 import sys
@@ -23,6 +24,7 @@ from freshrank.stores.home import home_folder
 
 _LOOPBACK = "127.0.0.1"
 _TASK_ATTEMPTS = 4
+_NAMES_AN_ERROR = re.compile(r"(Error|Exception): ")
 # What the JVM must know as it starts. The rest may hold secrets, so it stays off the command line.
 _LAUNCH_KEYS = ("spark.master", "spark.driver.", "spark.jars", "spark.kerberos.")
 
@@ -56,6 +58,13 @@ def spark_session(settings: Settings, name: str) -> Iterator[SparkSession]:
         yield session
 
 
+def error_cause(error: Exception) -> str:
+    """The line of an error that says the most: the last that is not part of a stack trace."""
+    lines = [line for line in str(error).splitlines() if line and not line[0].isspace()]
+    told = [line for line in lines if _NAMES_AN_ERROR.search(line)]
+    return (told or lines or [type(error).__name__])[-1][:400]
+
+
 def _is_not_from_py4j(record: logging.LogRecord) -> bool:
     return Path(record.pathname).parent.name != "py4j"
 
@@ -74,7 +83,7 @@ def _cores() -> int:
     return len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
 
 
-def _on_this_machine(master: str) -> bool:
+def is_on_this_machine(master: str) -> bool:
     return master.startswith(("local", f"spark://{_LOOPBACK}:"))
 
 
@@ -98,7 +107,7 @@ def _defaults(settings: Settings, master: str) -> dict[str, str]:
         "spark.executorEnv.MKL_NUM_THREADS": "1",
         "spark.executorEnv.VECLIB_MAXIMUM_THREADS": "1",
     }
-    if _on_this_machine(master):
+    if is_on_this_machine(master):
         scratch = home_folder(settings.home_path, "spark")
         conf |= {
             "spark.driver.host": _LOOPBACK,
@@ -126,7 +135,7 @@ def _jvm(settings: Settings, name: str) -> Iterator[dict[str, str]]:
         "spark.ui.showConsoleProgress": "false",
         **_own_conf(settings),
     }
-    if _on_this_machine(conf["spark.master"]):
+    if is_on_this_machine(conf["spark.master"]):
         os.environ.update(PYSPARK_PYTHON=sys.executable, SPARK_LOCAL_IP=_LOOPBACK)
     # Another Spark on this machine need not match the pinned PySpark.
     os.environ["SPARK_HOME"] = str(Path(pyspark.__file__).parent)

@@ -2,7 +2,6 @@
 
 import json
 import logging
-import re
 import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
@@ -22,7 +21,7 @@ from freshrank.schemas.settings import Settings
 from freshrank.stores.kafka import KafkaUnavailableError
 from freshrank.stores.models import LiveModel
 from freshrank.stores.redis_client import REDIS_ERRORS, RedisUnavailableError
-from freshrank.stores.spark import spark_session
+from freshrank.stores.spark import error_cause, spark_session
 from freshrank.streaming import monitor
 from freshrank.streaming.query import running_query
 from freshrank.streaming.reconcile import LossError, Reconciler, Standing, reconciler
@@ -41,7 +40,6 @@ _PASSING = (
 )
 _WATCH_SECONDS, _CATCH_UP_WATCH_SECONDS = 1.0, 0.2
 _RETRY_SECONDS = 0.3
-_NAMES_AN_ERROR = re.compile(r"(Error|Exception): ")
 # Only --until-caught-up gives up, and only after this long without progress.
 _PATIENCE_SECONDS = 600
 
@@ -114,7 +112,7 @@ class _Job:
                 # A server that cannot be reached at the start is most likely a wrong setting.
                 if isinstance(error, UserError) and not self._goal:
                     raise
-                cause = _cause(error)
+                cause = error_cause(error)
             monitor.restarted()
             if UnreadableStateError.__name__ in cause:
                 raise UserError(str(UnreadableStateError()))
@@ -192,10 +190,3 @@ def _offsets_read(query: StreamingQuery) -> dict[str, dict[int, int]]:
     progress = query._jsq.lastProgress()
     ends = json.loads(progress.sources()[0].endOffset() or "{}") if progress else {}
     return {topic: {int(p): offset for p, offset in own.items()} for topic, own in ends.items()}
-
-
-def _cause(error: Exception) -> str:
-    """The line of an error that says the most: the last that is not part of a stack trace."""
-    lines = [line for line in str(error).splitlines() if line and not line[0].isspace()]
-    told = [line for line in lines if _NAMES_AN_ERROR.search(line)]
-    return (told or lines or [type(error).__name__])[-1][:400]

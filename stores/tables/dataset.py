@@ -16,6 +16,7 @@ from freshrank.schemas.settings import Settings
 from freshrank.stores.files import absolute, locate, storage_errors
 from freshrank.stores.progress import progress, stderr
 from freshrank.stores.tables import sources
+from freshrank.stores.tables.archived import archived_tables, is_archive
 from freshrank.stores.tables.convert import convert
 from freshrank.stores.tables.layouts import (
     BEHAVIORS,
@@ -42,28 +43,13 @@ class Dataset:
 
 
 def ingest(directory: str, settings: Settings) -> Dataset:
-    """Reads a data folder. A table that is absent or has no rows is None."""
+    """Reads a data folder or an archive. A table that is absent or has no rows is None."""
     directory = absolute(directory)
     with storage_errors(directory):
-        filesystem, path = locate(directory)
-        if filesystem.get_file_info(path).type != fs.FileType.Directory:
-            raise UserError(f"{directory} is not a folder. Give the folder that holds the tables.")
-        entries = filesystem.get_file_info(fs.FileSelector(path))
-        found = {
-            kind: sources.find(directory, entries, layout, settings.data.table(kind).file)
-            for kind, layout in LAYOUTS.items()
-        }
-        tables = {}
-        # The small tables go first, so that a mistake in one shows at once.
-        for kind, source in reversed(found.items()):
-            if source and (table := _table(absolute(source), LAYOUTS[kind], settings)).rows:
-                tables[kind] = table
-        if not tables.keys() & {"behaviors", "impressions"}:
-            raise UserError(
-                f"{directory} has no events: it needs behavior_log.csv or raw_sample.csv, in any "
-                "format. Name another file with --set data.behaviors.file=NAME."
-            )
-        _mention_unread(entries, [source for source in found.values() if source])
+        if is_archive(directory, settings):
+            tables, simulated = archived_tables(directory, settings), False
+        else:
+            tables, simulated = _folder_tables(directory, settings)
         behaviors, ads = tables.get("behaviors"), tables.get("ads")
         if behaviors and ads and "ad" in behaviors.columns:
             inputs = [behaviors.uri, ads.uri]
@@ -76,10 +62,34 @@ def ingest(directory: str, settings: Settings) -> Dataset:
             tables.get("impressions"),
             tables.get("profiles"),
             digest({kind: table.fingerprint for kind, table in tables.items()}),
-            any(entry.base_name == "simulation.json" for entry in entries),
+            simulated,
             _names(names.filter(pc.field("kind") != "ad")),
             names.filter(pc.field("kind") == "ad").select(["id", "name"]),
         )
+
+
+def _folder_tables(directory: str, settings: Settings) -> tuple[dict[str, Table], bool]:
+    """The tables that have rows, and whether they are simulated."""
+    filesystem, path = locate(directory)
+    if filesystem.get_file_info(path).type != fs.FileType.Directory:
+        raise UserError(f"{directory} is not a folder. Give the folder that holds the tables.")
+    entries = filesystem.get_file_info(fs.FileSelector(path))
+    found = {
+        kind: sources.find(directory, entries, layout, settings.data.table(kind).file)
+        for kind, layout in LAYOUTS.items()
+    }
+    tables = {}
+    # The small tables go first, so that a mistake in one shows at once.
+    for kind, source in reversed(found.items()):
+        if source and (table := _table(absolute(source), LAYOUTS[kind], settings)).rows:
+            tables[kind] = table
+    if not tables.keys() & {"behaviors", "impressions"}:
+        raise UserError(
+            f"{directory} has no events: it needs behavior_log.csv or raw_sample.csv, in any "
+            "format. Name another file with --set data.behaviors.file=NAME."
+        )
+    _mention_unread(entries, [source for source in found.values() if source])
+    return tables, any(entry.base_name == "simulation.json" for entry in entries)
 
 
 def ingest_file(path: str, settings: Settings, kind: str | None = None) -> Table:
