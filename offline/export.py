@@ -11,8 +11,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from freshrank.core.arrays import DAY, Longs
+from freshrank.core.arrays import DAY, Floats, Ints, Longs
 from freshrank.core.ids import NO_ID
+from freshrank.core.model import given_ids
 from freshrank.core.ranking import QUERY, UNREADABLE, Ranker
 from freshrank.core.rules import rules_from
 from freshrank.core.update import UnreadableStateError
@@ -24,7 +25,7 @@ from freshrank.schemas.errors import UserError
 from freshrank.schemas.messages import Item
 from freshrank.schemas.settings import Settings
 from freshrank.stores.files import locate
-from freshrank.stores.models import LiveModel, ModelStore
+from freshrank.stores.models import LiveModel
 from freshrank.stores.progress import progress
 from freshrank.stores.redis_client import REDIS_ERRORS, Client, connect
 from freshrank.stores.redis_keys import Keys
@@ -52,11 +53,13 @@ class Exported(msgspec.Struct):
 
 
 class _Lists(NamedTuple):
-    """User i's items are `items[starts[i]:starts[i + 1]]`."""
+    """User i's items are at `[starts[i]:starts[i + 1]]`."""
 
     users: pa.Table  # user, user_text
     starts: Longs
-    items: pa.StructArray  # ad, ctr
+    ads: Ints  # rows of `labels`
+    scores: Floats
+    labels: pa.Table
 
 
 # Stores some lists, and gives the name of the file that it made, if any.
@@ -85,14 +88,18 @@ def export(directory: str | None, to: str, count: int, settings: Settings) -> Ex
             blocks, buckets = from_redis(spark, settings)
         sink = partial(_to_redis, settings, version) if to == REDIS else partial(_to_part, folder)
         work = partial(_rank_bucket, settings, version, count, int(time.time()), sink)
-        schema = "users long, file string, text boolean, trouble string"
+        schema = "users long, file string, text boolean, ad_text boolean, trouble string"
         done = gather(blocks, buckets, work, schema).collect()
         if trouble := next((row.trouble for row in done if row.trouble), None):
             raise UserError(trouble)
         if to != REDIS:
             user_type = pa.string() if any(row.text for row in done) else pa.int64()
             about = {"format": str(FORMAT), "model": version, "score": score}
-            fields = {"user": user_type, "rank": pa.int32(), "ad": model.ad_labels["id"].type}
+            # A task may have seen a text id join the catalog since this model was read.
+            ad_type = (
+                pa.string() if any(row.ad_text for row in done) else model.ad_labels["id"].type
+            )
+            fields = {"user": user_type, "rank": pa.int32(), "ad": ad_type}
             _join([row.file for row in done], pa.schema(fields | {"ctr": pa.float32()}, about), to)
     return Exported(to, sum(row.users for row in done), version, score)
 
@@ -106,13 +113,15 @@ def _rank_bucket(
     _: int,
     kinds: dict[str, pa.Table],
 ) -> Batches:
-    def record(users: int, file: str | None, text: bool, trouble: str | None) -> pa.RecordBatch:
+    def record(
+        users: int, file: str | None, texts: list[bool], trouble: str | None
+    ) -> pa.RecordBatch:
         file_, trouble_ = (pa.array([each], pa.string()) for each in (file, trouble))
-        columns = {"users": [users], "file": file_, "text": [text], "trouble": trouble_}
-        return pa.record_batch(columns)
+        columns = {"users": [users], "file": file_, "text": texts[:1], "ad_text": texts[1:]}
+        return pa.record_batch(columns | {"trouble": trouble_})
 
     try:
-        ranker = Ranker(ModelStore(settings).load(version), rules_from(settings))
+        ranker = Ranker(LiveModel(settings, version).current(), rules_from(settings))
         client = connect(settings) if settings.redis.url else None
         for users, states in users_of(kinds, ranker, client, settings):
             queries = np.zeros(len(users), QUERY)
@@ -120,21 +129,20 @@ def _rank_bucket(
             ranked = ranker.rank(queries, states, now)
             if UNREADABLE in ranked.standing:
                 raise UnreadableStateError
-            ads = ranker.model.ad_labels["id"].take(ranked.ads).combine_chunks()
-            items = pa.StructArray.from_arrays([ads, pa.array(ranked.scores)], ["ad", "ctr"])
-            file = sink(_Lists(users, ranked.starts, items), client)
-            yield record(len(users), file, pa.types.is_string(labels(users, "user").type), None)
+            ad_labels = ranker.model.ad_labels
+            file = sink(_Lists(users, ranked.starts, ranked.ads, ranked.scores, ad_labels), client)
+            texts = [pa.types.is_string(it.type) for it in (labels(users, "user"), ad_labels["id"])]
+            yield record(len(users), file, texts, None)
     except (UserError, UnreadableStateError) as error:
-        yield record(0, None, False, str(error))
+        yield record(0, None, [False] * 2, str(error))
     except REDIS_ERRORS as error:
-        yield record(0, None, False, f"Redis failed: {error}. It is safe to export again.")
+        yield record(0, None, [False] * 2, f"Redis failed: {error}. It is safe to export again.")
 
 
 def _to_redis(settings: Settings, version: str, lists: _Lists, client: Client) -> None:
     keys, users, starts = Keys(settings), lists.users["user"].to_numpy(), lists.starts.tolist()
     names, shards = keys.tops(users), keys.shards_of(users)
-    ads, rates = (lists.items.field(name).to_pylist() for name in ("ad", "ctr"))
-    items = list(map(Item, ads, rates))
+    items = list(map(Item, given_ids(lists.labels, lists.ads), lists.scores.tolist()))
     expiry = max(1, round(settings.stream.idle_days * DAY))
     for shard in np.unique(shards).tolist():
         own, arguments = np.flatnonzero(shards == shard).tolist(), []
@@ -153,7 +161,8 @@ def _to_part(folder: str, lists: _Lists, _: Client) -> str:
         )
     owners = np.repeat(np.arange(len(lists.users)), np.diff(lists.starts))
     ranks = 1 + np.arange(len(owners)) - lists.starts[owners]
-    columns = [labels(lists.users, "user").take(owners), ranks, *lists.items.flatten()]
+    ads = lists.labels["id"].take(lists.ads)
+    columns = [labels(lists.users, "user").take(owners), ranks, ads, lists.scores]
     # A name for each attempt, so that a task which runs twice cannot spoil a file in use.
     uri = f"{folder}/{secrets.token_hex(8)}.parquet"
     filesystem, path = locate(uri)

@@ -4,9 +4,19 @@ from typing import Annotated, Literal
 
 from msgspec import UNSET, Meta, Struct, UnsetType
 
-from freshrank.schemas.messages import MAX_ID_LENGTH, Id, Version
+from freshrank.schemas.messages import Id, Version
 
 Amount = Annotated[float, Meta(ge=0, le=1e12)]
+ProfileField = Literal[
+    "cms_segid",
+    "cms_group_id",
+    "final_gender_code",
+    "age_level",
+    "pvalue_level",
+    "shopping_level",
+    "occupation",
+    "new_user_class_level",
+]
 
 
 class AdChange(Struct, gc=False, forbid_unknown_fields=True):
@@ -20,7 +30,7 @@ class AdChange(Struct, gc=False, forbid_unknown_fields=True):
     advertiser: Id | UnsetType | None = UNSET
     price: Amount | UnsetType | None = UNSET
     bid: Amount | UnsetType | None = UNSET
-    title: Annotated[str, Meta(max_length=MAX_ID_LENGTH)] | UnsetType | None = UNSET
+    title: Annotated[str, Meta(max_length=4096)] | UnsetType | None = UNSET
     v: Version = 1
 
 
@@ -28,5 +38,5 @@ class ProfileChange(Struct, gc=False, forbid_unknown_fields=True):
     """Sets some of a user's profile fields."""
 
     user: Id
-    fields: Annotated[dict[str, Id | None], Meta(max_length=32)]
+    fields: dict[ProfileField, Id | None]
     v: Version = 1

@@ -4,7 +4,11 @@ An id column holds the id's 64-bit key (see core/ids.py; NO_ID where it is missi
 twin holds the id itself where it was given as text or is not its own key, and is null otherwise.
 """
 
+from typing import get_args
+
 import pyarrow as pa
+
+from freshrank.schemas.changes import ProfileField
 
 
 def _id(name: str) -> list[pa.Field]:
@@ -13,16 +17,7 @@ def _id(name: str) -> list[pa.Field]:
 
 _TIME = pa.field("time", pa.int64(), nullable=False)  # Unix seconds
 
-PROFILE_FIELDS = (
-    "cms_segid",
-    "cms_group_id",
-    "final_gender_code",
-    "age_level",
-    "pvalue_level",
-    "shopping_level",
-    "occupation",
-    "new_user_class_level",
-)
+PROFILE_FIELDS: tuple[str, ...] = get_args(ProfileField)
 
 # `behavior` is a position in the interest.weights setting.
 BEHAVIORS = pa.schema(

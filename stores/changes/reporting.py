@@ -1,0 +1,106 @@
+"""Dead letters for the two topics. Every process skips their bad lines, and one reports them."""
+
+import logging
+import threading
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from typing import Any
+
+import msgspec
+from kafka import OffsetAndMetadata, TopicPartition
+
+from freshrank.schemas.messages import DeadLetter
+from freshrank.schemas.settings import Settings
+from freshrank.stores import kafka
+from freshrank.stores.changes.parsing import PARSERS, Parse
+
+_log = logging.getLogger(__name__)
+_POLL_SECONDS = 5
+_BATCH_BYTES = 1_000_000
+_KEPT_BYTES = 100_000
+
+
+@contextmanager
+def reporting_bad_changes(settings: Settings) -> Iterator[None]:
+    """Reports on a thread while the block runs, and once more if it ends well."""
+    reporter, stop = _Reporter(settings), threading.Event()
+
+    def watch() -> None:
+        while not stop.wait(_POLL_SECONDS):
+            reporter.report()
+
+    threading.Thread(target=watch, name="bad-changes", daemon=True).start()
+    try:
+        yield
+    finally:
+        stop.set()
+    reporter.report()
+
+
+class _Reporter:
+    """Its place is a consumer group's offset, committed once the letters are delivered."""
+
+    def __init__(self, settings: Settings) -> None:
+        self._settings, self._lock = settings, threading.Lock()
+        self._done: dict[str, kafka.TopicInfo] = {}
+        self._failing = False
+
+    def report(self) -> None:
+        settings = self._settings
+        try:
+            with self._lock, kafka.admin(settings) as admin:
+                for name, parse in PARSERS.items():
+                    topic = kafka.topic_info(admin, settings.kafka.topic(name))
+                    if topic.end[0] and topic != self._done.get(name):
+                        self._report_topic(topic, parse)
+                        self._done[name] = topic
+            self._failing = False
+        except Exception as error:  # the next round starts from the same place
+            if not self._failing:
+                _log.warning("Cannot look for bad changes for now: %s", error)
+            self._failing = True
+
+    def _report_topic(self, topic: kafka.TopicInfo, parse: Parse) -> None:
+        settings, place = self._settings, TopicPartition(topic.name, 0)
+        group = settings.kafka.topic("bad-changes")
+        reader = kafka.consumer(settings, group_id=group, fetch_max_wait_ms=10)
+        with closing(reader):
+            mark = reader.committed(place, metadata=True, timeout_ms=10_000)
+            start = max(mark.offset if mark and mark.metadata == topic.id else 0, topic.first[0])
+            records = kafka.read_range(reader, topic.name, 0, start, topic.end[0])
+            for batch in _batches(iter(records)):
+                self._send(topic, batch, parse)
+                mark = OffsetAndMetadata(batch[-1].offset + 1, topic.id, -1)
+                reader.commit({place: mark}, timeout_ms=10_000)
+
+    def _send(self, topic: kafka.TopicInfo, batch: list[Any], parse: Parse) -> None:
+        letters = [
+            DeadLetter(
+                topic=topic.name,
+                topic_id=topic.id,
+                partition=0,
+                offset=batch[reject.record].offset,
+                line=reject.line,
+                reason=reject.reason[:500],
+                value=reject.value[:_KEPT_BYTES],
+                truncated=len(reject.value) > _KEPT_BYTES,
+            )
+            for reject in parse([record.value for record in batch]).rejects
+        ]
+        if letters:
+            name = self._settings.kafka.topic("dead-letters")
+            with closing(kafka.producer(self._settings)) as producer:
+                for sent in [producer.send(name, msgspec.json.encode(it)) for it in letters]:
+                    sent.get()
+
+
+def _batches(records: Iterator[Any]) -> Iterator[list[Any]]:
+    batch, size = [], 0
+    for record in records:
+        batch.append(record)
+        size += 1 + len(record.value or b"")
+        if size > _BATCH_BYTES:
+            yield batch
+            batch, size = [], 0
+    if batch:
+        yield batch
