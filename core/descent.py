@@ -112,3 +112,90 @@ def row_logits(weights: Floats, indices: Ints) -> Floats:
     logits = np.empty(len(indices), np.float32)
     _sum_rows(np.require(weights, np.float32, ["C", "W"]), indices, logits)
     return logits
+
+
+# Online, a weight is `start + change`: kept apart, the smallest steps are not rounded away.
+LIVE_CELL = np.dtype([("start", "<f4"), ("change", "<f4"), ("squares", "<f4")])
+# A lesson is an impression, a click on an impression that was an earlier lesson, or both at once.
+# It keeps the logits that the live and the starting weights gave the impression, or else NaN.
+LESSON = np.dtype([("shown", "u1"), ("clicked", "u1"), ("live", "<f4"), ("start", "<f4")])
+# After two totals come running sums, in which old examples fade.
+SCORE = np.dtype(
+    [
+        ("examples", "<i8"),
+        ("clicks", "<i8"),
+        ("recent_examples", "<f8"),
+        ("recent_clicks", "<f8"),
+        ("live_loss", "<f8"),
+        ("start_loss", "<f8"),
+        ("variance", "<f8"),  # of the difference between the two losses
+        ("shift", "<f8"),  # what calibrates the starting weights, if they were never trained
+    ]
+)
+_FADINGS = 8  # within one half-life of the squares
+_MOST_RISE = 0.5
+
+
+class LivePace(NamedTuple):
+    rate: float
+    priors: Floats  # by term: the squares that a weight is taken to have had at the start
+    memory: int  # the half-life of the squares, in examples
+    fading: float  # what is left of the running sums after one more example
+    calibrates: bool
+
+
+@inner_kernel
+def _judge(score: Records, lesson: Records, pace: LivePace) -> None:
+    """The log loss is log(1 + exp(logit)) for any impression, less the logit if it is clicked."""
+    live, start = np.float64(lesson["live"]), np.float64(lesson["start"])
+    error = -np.float64(lesson["clicked"])
+    if lesson["shown"]:
+        chance, kept = sigmoid(start), pace.fading
+        score["examples"] += 1
+        score["recent_examples"] = kept * score["recent_examples"] + 1
+        score["recent_clicks"] *= kept
+        score["live_loss"] = kept * score["live_loss"] + np.logaddexp(0.0, live)
+        score["start_loss"] = kept * score["start_loss"] + np.logaddexp(0.0, start)
+        spread = chance * (1 - chance) * (live - start) ** 2
+        score["variance"] = kept * kept * score["variance"] + spread
+        error += chance
+    if lesson["clicked"]:
+        score["clicks"] += 1
+        score["recent_clicks"] += 1
+        score["live_loss"] -= live
+        score["start_loss"] -= start
+    if pace.calibrates:
+        score["shift"] -= 2 * error / (5 + score["recent_clicks"])
+
+
+@lean_kernel
+def step_live(
+    cells: Records, indices: Ints, lessons: Records, pace: LivePace, scores: Records
+) -> None:
+    """Tests each lesson and then learns it, at a rate of 1 / squares: AdaGrad for a curved loss.
+
+    The gradient is the predicted rate less the label, so a click that comes later adds just -1.
+    `squares` sums the gradient's expected square. Its real square is larger for a click, which
+    would shorten the steps of clicks alone, and so bias the rate.
+    """
+    score = scores[0]
+    for row in range(len(indices)):
+        own, lesson, start, change = indices[row], lessons[row], 0.0, 0.0
+        for i in range(len(own)):
+            start += cells[np.uint32(own[i])]["start"]
+            change += cells[np.uint32(own[i])]["change"]
+        if np.isnan(lesson["live"]):
+            lesson["live"], lesson["start"] = start + change, start + score["shift"]
+        _judge(score, lesson, pace)
+        chance = sigmoid(start + change) * lesson["shown"]
+        # Late clicks push up whatever the logit is, so a burst of them would overshoot.
+        if start + change > lesson["live"] + _MOST_RISE:
+            continue
+        step = pace.rate * (lesson["clicked"] - chance)
+        for i in range(len(own)):
+            cell = cells[np.uint32(own[i])]
+            cell["squares"] += chance * (1 - chance)
+            cell["change"] += step / (pace.priors[i] + cell["squares"])
+        if lesson["shown"] and score["examples"] % (pace.memory // _FADINGS) == 0:
+            for cell in cells:
+                cell["squares"] *= 0.5 ** (1 / _FADINGS)

@@ -24,6 +24,7 @@ from freshrank.core.jit import inner_kernel, lean_kernel
 Term = tuple[str, ...]
 _unsigned = np.uint64  # spares the check for a negative index, in the hottest loop
 
+ID_FIELDS = frozenset({"category", "brand", "ad", "campaign", "advertiser"})  # the rest are levels
 BY_USER, BY_AD, BY_PRICE, BY_CATEGORY, BY_BRAND_HISTORY, BY_PAIR = range(6)
 _GROUP_FIELDS = (
     {*USER_FIELDS},
@@ -41,6 +42,9 @@ class Linear(NamedTuple):
     groups: Longs  # group g is terms[groups[g]:groups[g + 1]]
     weights: Floats  # a power of two long; empty if no click rate was learnt
     overall_ctr: float
+    # Once the weights or counts have moved on from the cards' logits: by ad, a sum to use in their
+    # place, which is NaN until the scorer first needs it.
+    ad_logits: Floats = np.zeros(0, np.float32)
 
 
 def new_linear(terms: Sequence[Term], weights: Floats, overall_ctr: float) -> Linear:
@@ -94,12 +98,28 @@ def weight_indices(linear: Linear, fields: Ints) -> Ints:
     return indices
 
 
+@inner_kernel
+def _ad_sum(catalog: Catalog, linear: Linear, ad: int, fields: Ints) -> float:
+    detail = catalog.details[ad]
+    fill_ad(catalog, ad, detail["shown"], detail["clicked"], linear.overall_ctr, fields)
+    return group_sum(linear, as_int(BY_AD), fields)
+
+
+@inner_kernel
+def ad_logit(catalog: Catalog, linear: Linear, ad: int, fields: Ints) -> float:
+    """The sum of the weights that depend on the ad alone. It may fill the ad's own fields."""
+    if len(linear.ad_logits) == 0:
+        return as_single(catalog.cards[ad]["logit"])
+    # Threads that race here write the same value.
+    if np.isnan(linear.ad_logits[ad]):
+        linear.ad_logits[ad] = _ad_sum(catalog, linear, ad, fields)
+    return as_single(linear.ad_logits[ad])
+
+
 @lean_kernel
 def _price_in(catalog: Catalog, linear: Linear, fields: Ints) -> None:
     for ad in range(len(catalog.cards)):
-        detail = catalog.details[ad]
-        fill_ad(catalog, ad, detail["shown"], detail["clicked"], linear.overall_ctr, fields)
-        catalog.cards[ad]["logit"] = group_sum(linear, as_int(BY_AD), fields)
+        catalog.cards[ad]["logit"] = _ad_sum(catalog, linear, ad, fields)
 
 
 def refresh_ad_logits(catalog: Catalog, linear: Linear) -> None:

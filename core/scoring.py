@@ -27,6 +27,7 @@ from freshrank.core.linear import (
     BY_PRICE,
     BY_USER,
     Linear,
+    ad_logit,
     group_sum,
 )
 from freshrank.core.rules import Rules
@@ -77,7 +78,7 @@ def score_ads(
         fields[CATEGORY_ID] = axis_value(catalog, CATEGORY, as_int(card["category"]))
         fields[BRAND_ID] = axis_value(catalog, BRAND, as_int(card["brand"]))
         fields[PRICE] = card["price_level"]
-        logit = card["logit"] + scorer.by_price[card["price_level"]]
+        logit = ad_logit(catalog, linear, ad, fields) + scorer.by_price[card["price_level"]]
         for axis in range(BRAND + 1):
             row = as_int(card["category"] if axis == CATEGORY else card["brand"])
             met = row if has_bit(past.known[axis], row & FILTER_BITS - 1) else as_int(MISSING)

@@ -1,0 +1,140 @@
+"""Sends what a worker has served, from a thread of its own."""
+
+import itertools
+import logging
+import threading
+import time
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+from kafka.errors import KafkaError
+from prometheus_client import Counter
+
+from freshrank.core.arrays import Longs, Records
+from freshrank.core.ids import id_keys
+from freshrank.core.model import Model
+from freshrank.core.ranking import Ranked
+from freshrank.schemas.errors import UserError
+from freshrank.schemas.messages import Id, Request
+from freshrank.schemas.settings import Settings
+from freshrank.stores import kafka
+from freshrank.stores.served.records import Served, encode, pack
+
+_log = logging.getLogger(__name__)
+_DROPPED = Counter("freshrank_served_dropped_requests", "Answers that could not be logged.")
+_GATHER_SECONDS, _PATIENCE_SECONDS, _RETRY_SECONDS = 0.05, 5, 1
+_MOST_WAITING = 400_000  # items, with each batch counted as ten more: about 80 MB
+
+
+class _Batch(NamedTuple):
+    version: str
+    keys: Longs  # of the ads, by catalog row
+    ids: list[Id]
+    queries: Records
+    ranked: Ranked
+
+
+class ServedLog:
+    """A Recommender's `on_served`, for any threads. It never waits, and drops what it must."""
+
+    def __init__(self, settings: Settings, arm: str = "") -> None:
+        self._settings, self._arm = settings, arm
+        self._waiting: list[_Batch] = []
+        self._load, self._lock = 0, threading.Lock()
+        self._due, self._closed = threading.Event(), not settings.learn.enabled
+        self._producer: Any = None
+        self._failing = False
+        self._thread = threading.Thread(None, self._run, "served-log", daemon=True)
+        self._thread.start()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        """Sends what is waiting, if Kafka takes it soon."""
+        self._closed = True
+        self._due.set()
+        self._thread.join(_PATIENCE_SECONDS)
+
+    def __call__(
+        self, model: Model, requests: Sequence[Request], queries: Records, ranked: Ranked
+    ) -> None:
+        if self._closed or not requests:
+            return
+        ids = [request.id for request in requests]
+        with self._lock:
+            if self._load > _MOST_WAITING:
+                _DROPPED.inc(len(ids))
+                return
+            if not self._waiting:
+                self._due.set()
+            self._waiting.append(
+                _Batch(model.version, model.catalog.lookup.keys, ids, queries, ranked)
+            )
+            self._load += len(ranked.ads) + len(ids) + 10
+
+    def _run(self) -> None:
+        if self._closed:
+            return
+        self._send([])  # connects before the first answer
+        while self._waiting or not self._closed:
+            self._due.wait()
+            time.sleep(_RETRY_SECONDS if self._failing else _GATHER_SECONDS)
+            with self._lock:
+                batches, self._waiting, self._load = self._waiting, [], 0
+                self._due.clear()
+            if batches:
+                self._send(batches)
+        self._disconnect()
+
+    def _send(self, batches: list[_Batch]) -> None:
+        topic = self._settings.kafka.topic("served")
+        try:
+            if self._producer is None:
+                kafka.ensure_topics(self._settings, "served")
+                self._producer = kafka.producer(
+                    self._settings, compression_type="lz4", max_block_ms=_PATIENCE_SECONDS * 1000
+                )
+            # `send` has no back-pressure, so waiting here is what bounds the memory.
+            for sent in [self._producer.send(topic, record) for record in self._records(batches)]:
+                sent.get(_PATIENCE_SECONDS)
+        except (KafkaError, UserError) as error:
+            _DROPPED.inc(sum(len(batch.ids) for batch in batches))
+            if not self._failing:
+                _log.warning("Answers are not logged for learning until Kafka is back: %s", error)
+            self._failing = True
+            self._disconnect()
+            return
+        if self._failing:
+            _log.info("Answers are logged for learning again.")
+        self._failing = False
+
+    def _records(self, batches: list[_Batch]) -> Iterator[bytes]:
+        for version, group in itertools.groupby(batches, lambda batch: batch.version):
+            own = list(group)
+            ranked = [batch.ranked for batch in own]
+            asked = (
+                id_keys([id_ for batch in own for id_ in batch.ids])[0],
+                np.concatenate([batch.queries["user"] for batch in own]),
+                np.concatenate([it.moments for it in ranked]),
+            )
+            # Each batch's starts begin at 0 again, and the steps between batches are left out.
+            steps = np.diff(np.concatenate([it.starts for it in ranked]))
+            seams = np.cumsum([len(it.starts) for it in ranked])[:-1] - 1
+            packed = pack(
+                asked,
+                np.delete(steps, seams),
+                np.concatenate([batch.keys[batch.ranked.ads] for batch in own]),
+                np.concatenate([it.fields for it in ranked]),
+                np.concatenate([it.propensities for it in ranked]),
+            )
+            yield from encode(Served(version, self._arm, *packed))
+
+    def _disconnect(self) -> None:
+        if self._producer is not None:
+            producer, self._producer = self._producer, None
+            producer.close(timeout=0)
