@@ -83,7 +83,9 @@ class Checkpoints:
                 raise ValueError("its checksum is wrong")
             return msgspec.msgpack.decode(body, type=Checkpoint)
         except (msgspec.DecodeError, ValueError) as error:
-            raise DamagedCheckpoint(f"The checkpoint in {self.place} is damaged: {error}.") from None
+            raise DamagedCheckpoint(
+                f"The checkpoint in {self.place} is damaged: {error}."
+            ) from None
 
     def write(self, checkpoint: Checkpoint) -> None:
         body = msgspec.msgpack.encode(checkpoint)

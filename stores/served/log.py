@@ -23,7 +23,15 @@ from freshrank.stores.served.records import Served, encode, pack
 
 _log = logging.getLogger(__name__)
 _DROPPED = Counter("freshrank_served_dropped_requests", "Answers that could not be logged.")
-_GATHER_SECONDS, _PATIENCE_SECONDS, _RETRY_SECONDS = 0.05, 5, 1
+_GATHER_SECONDS, _CLOSE_SECONDS, _RETRY_SECONDS = 0.05, 5, 1
+# A record that is sent twice is joined once, so there is no need for idempotence.
+_PRODUCER = {
+    "compression_type": "lz4",
+    "enable_idempotence": False,
+    "max_block_ms": 5000,
+    "request_timeout_ms": 5000,
+    "delivery_timeout_ms": 10_000,
+}
 _MOST_WAITING = 400_000  # items, with each batch counted as ten more: about 80 MB
 
 
@@ -58,7 +66,7 @@ class ServedLog:
         """Sends what is waiting, if Kafka takes it soon."""
         self._closed = True
         self._due.set()
-        self._thread.join(_PATIENCE_SECONDS)
+        self._thread.join(_CLOSE_SECONDS)
 
     def __call__(
         self, model: Model, requests: Sequence[Request], queries: Records, ranked: Ranked
@@ -89,25 +97,23 @@ class ServedLog:
                 self._due.clear()
             if batches:
                 self._send(batches)
-        self._disconnect()
+        if self._producer:
+            self._producer.close()
 
     def _send(self, batches: list[_Batch]) -> None:
         topic = self._settings.kafka.topic("served")
         try:
-            if self._producer is None:
+            if self._failing or self._producer is None:
                 kafka.ensure_topics(self._settings, "served")
-                self._producer = kafka.producer(
-                    self._settings, compression_type="lz4", max_block_ms=_PATIENCE_SECONDS * 1000
-                )
+            self._producer = self._producer or kafka.producer(self._settings, **_PRODUCER)
             # `send` has no back-pressure, so waiting here is what bounds the memory.
             for sent in [self._producer.send(topic, record) for record in self._records(batches)]:
-                sent.get(_PATIENCE_SECONDS)
+                sent.get()
         except (KafkaError, UserError) as error:
             _DROPPED.inc(sum(len(batch.ids) for batch in batches))
             if not self._failing:
                 _log.warning("Answers are not logged for learning until Kafka is back: %s", error)
             self._failing = True
-            self._disconnect()
             return
         if self._failing:
             _log.info("Answers are logged for learning again.")
@@ -133,8 +139,3 @@ class ServedLog:
                 np.concatenate([it.propensities for it in ranked]),
             )
             yield from encode(Served(version, self._arm, *packed))
-
-    def _disconnect(self) -> None:
-        if self._producer is not None:
-            producer, self._producer = self._producer, None
-            producer.close(timeout=0)

@@ -20,6 +20,7 @@ from freshrank.streaming.learner.session import METER, Session, Superseded
 
 _log = logging.getLogger(__name__)
 _RETRY_SECONDS, _STOP_SECONDS = 2, 20
+_PRODUCER = {"max_block_ms": 10_000, "request_timeout_ms": 5000, "delivery_timeout_ms": 15_000}
 _ATTEMPTS = 5  # only --until-caught-up gives up
 
 
@@ -43,7 +44,7 @@ def run(
             with (
                 kafka.admin(settings) as admin,
                 closing(kafka.consumer(settings, **READER)) as reader,
-                kafka.brief_producer(settings) as producer,
+                closing(kafka.producer(settings, **_PRODUCER)) as producer,
             ):
                 session = Session(settings, live, (admin, reader, producer))
                 session.work(stopping, until_caught_up)

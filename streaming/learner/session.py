@@ -24,7 +24,7 @@ from freshrank.streaming.learner.state import Learner
 
 _log = logging.getLogger(__name__)
 METER = Meter("learner")
-_ROUND_SECONDS, _SEND_SECONDS = 0.5, 30
+_ROUND_SECONDS = 0.5
 _HELD_WINDOWS = 2  # so that a click which is a little late is known to be late
 
 
@@ -148,7 +148,9 @@ class Session:
             self._check_run()
             before = self._learner.version
             self._learner.switch(model, self._training_end(model))
-            _log.info("Learning starts again from %s, which has replaced %s.", model.version, before)
+            _log.info(
+                "Learning starts again from %s, which has replaced %s.", model.version, before
+            )
             self._open_run(None)
             self._unpublished = True
 
@@ -180,9 +182,11 @@ class Session:
             self._producer.send(topic("dead-letters"), msgspec.json.encode(it)) for it in letters
         ]
         for part in split(self._learner.update(self.run, self._number + 1)):
-            sent.append(self._producer.send(topic("learnt"), msgspec.msgpack.encode(part), partition=0))
+            sent.append(
+                self._producer.send(topic("learnt"), msgspec.msgpack.encode(part), partition=0)
+            )
             self._number = part.number
-        self._next_update = [future.get(_SEND_SECONDS) for future in sent][-1].offset + 1
+        self._next_update = [future.get() for future in sent][-1].offset + 1
         letters.clear()
         self._unpublished, self._published = False, time.monotonic()
         self._report()

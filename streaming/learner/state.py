@@ -30,7 +30,7 @@ class Learner:
         window = rules_from(settings).attribution
         self.table = JoinTable(own.held_items, own.held_impressions, window)
         self.version, self._counts_from, self._earliest = model.version, counts_from, _NEVER
-        self.weights, self.counts, self.arms = OnlineWeights(model, own), AdCounts(), Arms({}, {})
+        self.weights, self.counts, self.arms = self._start(model), AdCounts(), Arms({}, {})
         self.joins: Counter[str] = Counter()
         self.rebuilding = False
         self._sources: dict[tuple[str, str], int] = {}  # a number for each version and arm
@@ -48,9 +48,9 @@ class Learner:
         self.counts.put(ads)
 
     def switch(self, model: Model, counts_from: int) -> None:
-        """Starts again from another version's weights. Counts that it may have learnt are dropped."""
+        """Starts from another version's weights, without the counts that it may have learnt."""
         self.version, self._counts_from = model.version, counts_from
-        self.weights = OnlineWeights(model, self._settings)
+        self.weights = self._start(model)
         places, entries = self.table.held(), self.table.entries
         entries["learnt"][places] = 0
         if self._earliest < counts_from:
@@ -92,6 +92,9 @@ class Learner:
             arms=self.arms.sums(),
             seen=self.arms.seen(),
         )
+
+    def _start(self, model: Model) -> OnlineWeights:
+        return OnlineWeights(model.linear, int(model.catalog.details["shown"].sum()), self._settings)
 
     def _update(self, run: int, number: int, changes: Records, ads: Records) -> Update:
         online = self.weights.online

@@ -8,7 +8,6 @@ from freshrank.core.arrays import Floats, Ints, Records
 from freshrank.core.cold_start import starting_linear
 from freshrank.core.descent import LIVE_CELL, SCORE, LivePace, step_live
 from freshrank.core.linear import ID_FIELDS, Linear, term_names, weight_indices
-from freshrank.core.model import Model
 from freshrank.schemas.settings.learn import LearnSettings
 from freshrank.stores.learnt.updates import CHANGE
 
@@ -22,12 +21,12 @@ _EXPECTED_CLICKS = 100  # with none of that many, clicks are most likely not bei
 
 
 class OnlineWeights:
-    def __init__(self, model: Model, settings: LearnSettings) -> None:
-        self._linear, self.trained = starting_linear(model.linear), model.predicts_clicks
+    def __init__(self, offline: Linear, trained_rows: int, settings: LearnSettings) -> None:
+        self._linear, self.trained = starting_linear(offline), len(offline.weights) > 0
         self._cells = np.zeros(len(self._linear.weights), LIVE_CELL)
         self._cells["start"] = self._linear.weights
         self._unpublished, self._moved = np.zeros((2, len(self._cells)), bool)
-        rows = min(int(model.catalog.details["shown"].sum()), settings.memory)
+        rows = min(trained_rows, settings.memory)
         priors, fading = _priors(self._linear, rows), 0.5 ** (1 / _JUDGED_EXAMPLES)
         self._pace = LivePace(settings.rate, priors, settings.memory, fading, not self.trained)
         self.scores = np.zeros(1, SCORE)
