@@ -8,7 +8,8 @@ from freshrank.core.features import AD_FIELDS, FIELDS
 from freshrank.core.linear import Linear, Term, new_linear, term_names, weight_indices
 
 GUESSED_CTR = 0.05
-_SIZE, _LEVELS = 1 << 20, 32
+# An id may share its hashed place with a level, so no more levels are set than occur.
+_SIZE, _LEVELS = 1 << 22, 14
 # A level is a doubling of interest. These are the logits that one adds.
 _SLOPES = {"category_fast": 0.1, "category_slow": 0.1, "brand_fast": 0.05, "brand_slow": 0.05}
 _OTHERS = ("slot", "activity", "user_ctr", "ad_seen", *AD_FIELDS)

@@ -94,7 +94,9 @@ class Learner:
         )
 
     def _start(self, model: Model) -> OnlineWeights:
-        return OnlineWeights(model.linear, int(model.catalog.details["shown"].sum()), self._settings)
+        return OnlineWeights(
+            model.linear, int(model.catalog.details["shown"].sum()), self._settings
+        )
 
     def _update(self, run: int, number: int, changes: Records, ads: Records) -> Update:
         online = self.weights.online
