@@ -100,7 +100,7 @@ def test_a_click_changes_what_workers_answer(settings, cli):
 
 def test_after_kill_9_nothing_is_learnt_twice_or_skipped(new_settings):
     def story(disturbed):
-        settings = quick(new_settings())
+        settings = changed(quick(new_settings()), "learn", rate=0.1)
         model = live(settings)
         old = serve(settings, model, range(100), "x/a")
         shown, clicks = reports(old, "impression"), reports(old, "click", every=10)
@@ -116,10 +116,12 @@ def test_after_kill_9_nothing_is_learnt_twice_or_skipped(new_settings):
                 child.kill()
                 child.wait()
             assert Checkpoints(settings).read().knowledge.joins.get("clicks", 0) == 0
+        restarted = time.time()
         with learning(settings):
             if not disturbed:
                 reaches(settings, 200, 0)
                 tell(settings, clicks[:10])
+            eventually(lambda: read_status(settings).updated > restarted)
             reaches(settings, 200, 10)
             tell(settings, shown + clicks)
             reaches(settings, 400, 40)
