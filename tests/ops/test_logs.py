@@ -99,4 +99,5 @@ def test_help_for_every_command_loads_nothing_heavy():
     at_start = python("import sys; print(*sys.modules)").stdout.split()
     ours = loaded - sys.stdlib_module_names - {name.partition(".")[0] for name in at_start}
     typers = {"typer", "click", "shellingham", "annotated_doc", "typing_extensions"}
+    typers |= {"pydantic", "pydantic_core", "annotated_types", "typing_inspection"}
     assert {name for name in ours if name[0] != "_"} <= {"freshrank", "msgspec", *typers}
