@@ -23,6 +23,8 @@ BENCHMARKS = {
     "http-p99": "http:round_trip",
     "http-throughput": "http:throughput",
     "replay-throughput": "stream:replay_speed",
+    "learning-p99": "learning:delay",
+    "drift": "drift:run",
     "lr": "lr:run",
     "gap": "gap:run",
     "als": "als:run",

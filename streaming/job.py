@@ -23,6 +23,7 @@ from freshrank.stores.models import LiveModel
 from freshrank.stores.redis_client import REDIS_ERRORS, RedisUnavailableError
 from freshrank.stores.spark import error_cause, spark_session
 from freshrank.streaming import monitor
+from freshrank.streaming.learner import learning
 from freshrank.streaming.query import running_query
 from freshrank.streaming.reconcile import LossError, Reconciler, Standing, reconciler
 from freshrank.streaming.writer import BehindError
@@ -58,8 +59,9 @@ def stream(
     model = LiveModel(settings, ranks=False).current()
     job = _Job(settings, report, until_caught_up, stopping)
     job.persist(lambda checker: job.prepare(checker, accept_loss, rebuild))
-    if not job.done:
-        with ExitStack() as running:
+    with ExitStack() as running:
+        running.enter_context(learning(settings, until_caught_up, stopping))
+        if not job.done:
             # Local workers then find the kernel compiled, and do not each compile it.
             with ThreadPoolExecutor(1) as meanwhile:
                 meanwhile.submit(Updater(model, rules_from(settings)).compile)

@@ -78,7 +78,9 @@ def _stand_by(settings: Settings, stopping: Callable[[], bool]) -> None:
 
 
 @contextmanager
-def learning(settings: Settings, until_caught_up: bool = False) -> Iterator[None]:
+def learning(
+    settings: Settings, until_caught_up: bool = False, stopping: Callable[[], bool] = lambda: False
+) -> Iterator[None]:
     """Runs the learner on a thread, if it is enabled. Leaving waits for `until_caught_up`."""
     if not settings.learn.enabled:
         yield
@@ -87,7 +89,8 @@ def learning(settings: Settings, until_caught_up: bool = False) -> Iterator[None
 
     def work() -> None:
         try:
-            outcome.set_result(run(settings, stop.is_set, until_caught_up))
+            run(settings, lambda: stop.is_set() or stopping(), until_caught_up)
+            outcome.set_result(None)
         except BaseException as error:
             outcome.set_exception(error)
 
