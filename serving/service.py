@@ -5,7 +5,7 @@ from contextlib import AbstractContextManager, ExitStack
 
 from freshrank.schemas.messages import Request
 from freshrank.schemas.settings import Settings
-from freshrank.serving.http import Endpoint
+from freshrank.serving.console import console
 from freshrank.serving.http.api import http_api
 from freshrank.serving.http.server import listen, serving_http
 from freshrank.serving.metrics import Answer, counted
@@ -35,7 +35,7 @@ def serve(
     with ExitStack() as parts:
         listener = parts.enter_context(listen(own.host, own.port, "serve."))
         for_topic, for_http = (answerer(settings, live, via) for via in ("topic", "http"))
-        more: list[Endpoint] = []
+        more = parts.enter_context(console(settings, live))
         app = parts.enter_context(http_api(settings, live, for_http, more))
         url = parts.enter_context(serving_http(app, listener, keyed=bool(own.key)))
         parts.enter_context(announce(url))

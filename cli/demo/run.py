@@ -6,20 +6,23 @@ import threading
 import time
 import uuid
 from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
 
 from kafka.errors import KafkaError
 
 from freshrank.cli.common import Context
+from freshrank.cli.demo.invitation import invite
 from freshrank.cli.demo.story import Story
+from freshrank.cli.demo.traffic import Traffic
+from freshrank.cli.monitoring import exposing_metrics
 from freshrank.cli.sandbox import ANNOUNCEMENT, sandbox_root, sandboxed
 from freshrank.cli.stack import local_stack, temporary_services, with_spark
 from freshrank.offline.recall.learning import compile_kernels
 from freshrank.offline.train import train_on
 from freshrank.producers.replay import replay
-from freshrank.producers.simulator import simulate
+from freshrank.producers.simulator import World, simulate
 from freshrank.schemas.errors import UserError
 from freshrank.schemas.settings import Settings
 from freshrank.stores import kafka
@@ -32,6 +35,7 @@ from freshrank.streaming.job import stream
 from freshrank.streaming.reconcile import Standing
 
 _USERS, _EVENTS_PER_USER = 3000, 200
+_PARTING_SECONDS = 6
 _WORKER = "demo-worker"
 
 
@@ -47,7 +51,8 @@ def run_demo(context: Context, directory: str | None, check: bool) -> None:
         services = parts.enter_context(temporary_services(own))
         parts.enter_context(_clearing_sandboxes(own, services))
         settings = sandboxed(own, name)
-        dataset = ingest(directory or _simulated(folder / "data"), settings)
+        source = directory or _simulated(folder / "data")
+        dataset = ingest(source, settings)
         spark_settings = with_spark(settings, kafka=True)
         with ThreadPoolExecutor(1) as meanwhile:
             meanwhile.submit(compile_kernels, settings)
@@ -60,8 +65,8 @@ def run_demo(context: Context, directory: str | None, check: bool) -> None:
         parts.callback(stack.stop, _WORKER)
         command = [sys.executable, "-P", "-m", "freshrank.cli", "serve", *context.options]
         stack.processes.spawn(_WORKER, command)
-        if dataset.behaviors:
-            replay(dataset.behaviors, settings)
+        for log in filter(None, (dataset.behaviors, dataset.impressions)):
+            replay(log, settings)
         caught_up, over = threading.Event(), threading.Event()
 
         def report(standing: Standing) -> None:
@@ -69,17 +74,25 @@ def run_demo(context: Context, directory: str | None, check: bool) -> None:
                 caught_up.set()
 
         def tell() -> None:
-            with progress("Streaming the log into Redis"):
+            with progress("Streaming the logs into Redis"):
                 while not (caught_up.wait(0.05) or over.is_set()):
                     pass
-            if not over.is_set():
-                story = Story(context, settings, dataset, began)
-                story.tell(check)
+            if over.is_set():
+                return
+            user = Story(context, settings, dataset, began).tell(check)
+            if not check:
+                world = _world(source) if dataset.simulated else None
+                invite(context, settings, user, simulates=world is not None)
+                if world:
+                    Traffic(world, settings, user).run(over)
 
+        parts.enter_context(exposing_metrics(settings, "stream"))
         # The job keeps the main thread, where Ctrl-C arrives.
         narrator = ThreadPoolExecutor(1)
         told = narrator.submit(tell)
         parts.callback(narrator.shutdown, wait=False)
+        # A visit that is under way must end first, or it would create its topic again.
+        parts.callback(wait, [told], timeout=_PARTING_SECONDS)
         parts.callback(over.set)
         stream(settings, report, stopping=lambda: told.done() and (check or bool(told.exception())))
         told.result()
@@ -88,6 +101,13 @@ def run_demo(context: Context, directory: str | None, check: bool) -> None:
 def _simulated(directory: Path) -> str:
     simulate(directory, users=_USERS, events_per_user=_EVENTS_PER_USER)
     return str(directory)
+
+
+def _world(directory: str) -> World | None:
+    """None if the tables lie elsewhere than on local disk, or another simulator wrote them."""
+    with suppress(UserError, OSError):
+        return World.load(Path(directory).expanduser())
+    return None
 
 
 @contextmanager

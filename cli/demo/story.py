@@ -1,27 +1,22 @@
 """What the demo shows: a user's ads, their new events, and the ads that follow from them."""
 
-import os
 import time
 from collections.abc import Iterator
-from contextlib import closing
 from typing import Any
-from urllib.parse import urlencode
 
-import msgspec
 import numpy as np
 
 from freshrank.cli.common import Context
 from freshrank.cli.demo.counts import logged_counts, stored_headers
-from freshrank.cli.stack import local_stack
 from freshrank.core.catalog import MISSING
 from freshrank.core.ids import id_keys
 from freshrank.core.lookup import find_all
+from freshrank.core.model import given_ids
 from freshrank.core.state import BRAND, CATEGORY
 from freshrank.schemas.errors import UserError
 from freshrank.schemas.messages import Event, Id, Response
 from freshrank.schemas.settings import Settings
 from freshrank.serving.client import Client
-from freshrank.stores import kafka
 from freshrank.stores.models import LiveModel
 from freshrank.stores.redis_client import connect
 from freshrank.stores.tables import Dataset
@@ -42,7 +37,8 @@ class Story:
         cards = self._model.catalog.cards
         self._axis = CATEGORY if cards["category"].any() else BRAND
 
-    def tell(self, check: bool) -> None:
+    def tell(self, check: bool) -> Id:
+        """Gives the user whom the story was about."""
         users, counts, ids = logged_counts(self._dataset)
         stored = stored_headers(self._states, users)["events"]
         if wrong := int(np.count_nonzero(stored != counts)):
@@ -55,19 +51,15 @@ class Story:
         # Users of middling activity, or else one that the system has never seen.
         typical = np.argsort(counts, kind="stable")[len(users) // 3 :][:_USERS_TRIED].tolist()
         cast = [ids(int(users[i])) for i in typical] or ["visitor"]
-        with (
-            Client(self._settings.kafka, timeout=120) as client,
-            closing(kafka.producer(self._settings)) as producer,
-        ):
-            changed = next((user for user in cast if self._scene(user, client, producer)), None)
+        with Client(self._settings.kafka, timeout=120) as client:
+            changed = next((user for user in cast if self._scene(user, client)), None)
         if changed is None and check:
             raise UserError("Check failed: new events changed no user's answer.")
         if check:
             self._context.emit({"step": "check", "passed": True}, "\nCheck passed.")
-        else:
-            self._invite(cast[0] if changed is None else changed)
+        return cast[0] if changed is None else changed
 
-    def _scene(self, user: Id, client: Client, producer: Any) -> bool:
+    def _scene(self, user: Id, client: Client) -> bool:
         before = client.recommend(user, _ADS_SHOWN)
         since = time.monotonic() - self._began
         self._show(
@@ -76,10 +68,8 @@ class Story:
         key = id_keys([user])[0]
         [header] = stored_headers(self._states, key)
         events = list(self._browse(user, before, int(header["clock"] or header["held_time"])))
-        topic = self._settings.kafka.topic("events")
-        producer.partitions_for(topic)
         sent = time.perf_counter()
-        producer.send(topic, msgspec.json.Encoder().encode_lines(events), str(user).encode()).get()
+        client.track_many(events)
         while stored_headers(self._states, key)["events"][0] < header["events"] + len(events):
             if time.perf_counter() - sent > _PATIENCE_SECONDS:
                 raise UserError(
@@ -88,7 +78,7 @@ class Story:
             time.sleep(0.002)
         after = client.recommend(user, _ADS_SHOWN)
         delay = 1000 * (time.perf_counter() - sent)
-        changed = [item.ad for item in after.items] != [item.ad for item in before.items]
+        changed = not _ranked_alike(before, after)
         heading = f"{delay:.0f} ms later, through Kafka, Spark and Redis"
         heading += ":" if changed else ", the same ads still lead:"
         self._show("after", after, heading, milliseconds=delay, changed=changed)
@@ -121,37 +111,41 @@ class Story:
         return find_all(self._model.catalog.lookup, id_keys([it.ad for it in response.items])[0])
 
     def _label(self, axis: int, row: int) -> dict[str, Any]:
-        label: dict[str, Any] = self._model.axis_labels[axis].slice(row, 1).to_pylist()[0]
-        return {"id": None, "name": None} if row == MISSING else label
+        if row == MISSING:
+            return {"id": None, "name": None}
+        labels = self._model.axis_labels[axis]
+        [id_] = given_ids(labels, np.array([row], np.int32))
+        return {"id": id_, "name": labels["name"][int(row)].as_py()}
 
     def _show(self, step: str, response: Response, heading: str, **facts: object) -> None:
         learnt, lines = response.score == "click-rate", [f"\n{heading}"]
-        for item, card in zip(
-            response.items, self._model.catalog.cards[self._rows(response)], strict=True
-        ):
+        rows = self._rows(response)
+        cards, titles = self._model.catalog.cards[rows], self._model.ad_labels["name"].take(rows)
+        for item, card, title in zip(response.items, cards, titles.to_pylist(), strict=True):
             about = [
                 f"{name} {_spelt(self._label(axis, card[name]))}"
                 for axis, name in enumerate(_AXES)
                 if card[name] != MISSING
             ]
             score = f"{item.ctr:6.2%} click rate" if learnt else f"{item.ctr:.3f} interest"
-            lines.append(f"  ad {item.ad!s:<10}{score}   {', '.join(about)}")
+            name = f"{_printable(title)}: " if title else ""
+            lines.append(f"  ad {item.ad!s:<10}{score}   {name}{', '.join(about)}")
         if not learnt and step == "before":
             lines.append("  (With no impression log, the score is not a learned click rate.)")
         record = {"step": step, "user": response.user, "items": response.items, **facts}
         self._context.emit(record, "\n".join(lines))
 
-    def _invite(self, user: Id) -> None:
-        run = "./run" if os.access("run", os.X_OK) and os.path.isfile("run") else "freshrank"  # noqa: PTH113
-        tries = [f"{run} recommend {user}", f"{run} user show {user}", f"{run} status"]
-        http = local_stack(self._settings).addresses().get("http")
-        if http:
-            key = ' -H "Authorization: Bearer $YOUR_API_KEY"' if self._settings.serve.key else ""
-            tries.append(f"curl{key} '{http}/v1/recommend?{urlencode({'user': user, 'n': 5})}'")
-        lines = ["\nEverything stays up until you press Ctrl-C. In another terminal, try:"]
-        lines += [f"  {line}" for line in tries]
-        self._context.emit({"step": "ready", "try": tries, "http": http}, "\n".join(lines))
+
+def _ranked_alike(before: Response, after: Response) -> bool:
+    """An ad that exploration put in is there by chance, and proves no change."""
+    lists = ([it.ad for it in each.items if it.propensity is None] for each in (before, after))
+    return all(old == new for old, new in zip(*lists, strict=False))
 
 
 def _spelt(label: dict[str, Any]) -> str:
-    return str(label["name"] or label["id"])
+    return _printable(str(label["name"] or label["id"]))
+
+
+def _printable(text: str) -> str:
+    """A catalog's text must not steer the terminal."""
+    return "".join(it if it.isprintable() else " " for it in text)
