@@ -27,7 +27,7 @@ from freshrank.schemas.errors import UserError
 from freshrank.schemas.settings import Settings
 from freshrank.stores import kafka
 from freshrank.stores.home import home_folder
-from freshrank.stores.progress import progress
+from freshrank.stores.progress import progress, stderr
 from freshrank.stores.redis_client import REDIS_ERRORS, connect, primaries
 from freshrank.stores.spark import spark_session
 from freshrank.stores.tables import ingest
@@ -87,6 +87,7 @@ def run_demo(context: Context, directory: str | None, check: bool) -> None:
                     Traffic(world, settings, user).run(over)
 
         parts.enter_context(exposing_metrics(settings, "stream"))
+        parts.callback(stderr.print, "Stopping, and removing the demo's data ...")
         # The job keeps the main thread, where Ctrl-C arrives.
         narrator = ThreadPoolExecutor(1)
         told = narrator.submit(tell)

@@ -11,7 +11,7 @@ from freshrank.stores.models import ModelStore, RefusedVersion
 
 Role = Literal["live", "previous"]
 _ROLES: tuple[Role, Role] = ("live", "previous")
-_REFUSED = {422: "There is no such version, or it is damaged or does not fit the settings"}
+_REFUSED = {422: "The version is damaged, or does not fit the settings"}
 
 
 class ModelVersion(Struct):
@@ -44,11 +44,16 @@ def version_endpoints(settings: Settings) -> list[Endpoint]:
         roles = dict(zip(store.history(), _ROLES, strict=False))
         return [_describe(store, name, roles.get(name)) for name in reversed(store.versions())]
 
+    def known(named: NamedVersion) -> str:
+        if named.version not in store.versions():
+            raise HttpError(404, "There is no such model version. /v1/models lists them.")
+        return named.version
+
     def report(named: NamedVersion) -> TrainingReport:
-        return TrainingReport(store.report_page(named.version))
+        return TrainingReport(store.report_page(known(named)))
 
     def promote(named: NamedVersion) -> NamedVersion:
-        store.promote(named.version)
+        store.promote(known(named))
         return named
 
     def roll_back(named: NamedVersion) -> NamedVersion:
@@ -57,6 +62,7 @@ def version_endpoints(settings: Settings) -> list[Endpoint]:
             raise HttpError(409, f"{named.version} is not the version before the live one.")
         return NamedVersion(store.roll_back())
 
+    unknown = _REFUSED | {404: "There is no such version"}
     stale = _REFUSED | {409: "That is not the version before the live one"}
     return [
         Endpoint(
@@ -76,7 +82,7 @@ def version_endpoints(settings: Settings) -> list[Endpoint]:
             "Read a version's training report",
             NamedVersion,
             TrainingReport,
-            _REFUSED,
+            unknown,
         ),
         Endpoint(
             "POST",
@@ -86,7 +92,7 @@ def version_endpoints(settings: Settings) -> list[Endpoint]:
             "Make a version live",
             NamedVersion,
             NamedVersion,
-            _REFUSED,
+            unknown,
         ),
         Endpoint(
             "POST",
