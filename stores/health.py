@@ -4,7 +4,12 @@ import time
 from contextlib import ExitStack, closing, suppress
 from typing import Any
 
-from kafka.errors import KafkaError, UnknownTopicOrPartitionError
+from kafka.errors import (
+    CoordinatorNotAvailableError,
+    GroupAuthorizationFailedError,
+    KafkaError,
+    UnknownTopicOrPartitionError,
+)
 from msgspec import Struct, field
 
 from freshrank.schemas.errors import UserError
@@ -53,9 +58,8 @@ class HealthProbe:
         return health
 
     def close(self) -> None:
-        for connection in self._connections.values():
-            connection.close()
-        self._clients.clear()
+        for server in self._connections:
+            self._disconnect(server)
 
     def _read_redis(self, redis: Client, health: Health) -> list[Ledger]:
         timings = Timings(redis, self._settings)
@@ -72,8 +76,21 @@ class HealthProbe:
                 with suppress(UnknownTopicOrPartitionError):  # nothing was ever sent to it
                     lag += read_position(admin, topic, ledgers).lag
             health.lag = lag
-        group = self._settings.kafka.topic("workers")
-        health.workers = len(admin.describe_groups([group])[group]["members"])
+        health.workers = self._count_workers(admin)
+
+    def _count_workers(self, admin: Any) -> int | None:
+        name = self._settings.kafka.topic("workers")
+        try:
+            group = admin.describe_groups([name])[name]
+        except CoordinatorNotAvailableError:  # as on a broker that has never had a group
+            return 0
+        except GroupAuthorizationFailedError:
+            return None
+        if group["error"] and group["group_state"] != "Dead":
+            # The coordinator is moving, and this client would go on asking the old one.
+            self._disconnect("kafka")
+            return None
+        return len(group["members"])
 
     def _client(self, server: str) -> Any:
         if server not in self._clients:
@@ -90,5 +107,8 @@ class HealthProbe:
     def _drop(self, server: str, error: Exception, health: Health) -> None:
         explained = isinstance(error, UserError)
         health.problems[server] = str(error) if explained else f"{server.title()} failed: {error}"
+        self._disconnect(server)
+
+    def _disconnect(self, server: str) -> None:
         self._clients.pop(server, None)
         self._connections[server].close()

@@ -38,10 +38,8 @@ def map_behaviors(spelt: Counter[str]) -> Behaviors:
         found.seen[name.lower()] += count
         meanings.setdefault(name.lower(), meaning(name))
     if meanings and not any(meanings.values()):
-        commonest, *rarer = meanings
-        meanings = (
-            {commonest: "pv"} | dict.fromkeys(rarer, "cart") | dict.fromkeys(rarer[-1:], "buy")
-        )
+        commonest, rarest = next(iter(meanings)), next(reversed(meanings))
+        meanings = {**dict.fromkeys(meanings, "cart"), rarest: "buy", commonest: "pv"}
         found.doubt = (
             "The behaviours' names do not say what they are, so the commonest is taken for a view, "
             "the rarest for a purchase, and the rest for a cart. Correct [interest.aliases]."

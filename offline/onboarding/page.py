@@ -63,7 +63,7 @@ def _table(table: TableDraft) -> Iterator[str]:
     yield f"[data.{table.kind}.columns]  # ours = yours"
     for ours in LAYOUTS[table.kind].columns:
         if theirs := table.columns.get(ours):
-            examples = [value[:24] for value, _ in table.sample.values(theirs).most_common(3)]
+            examples = [it for it, _ in table.sample.values(theirs).most_common(3) if len(it) < 40]
             # People's ids and traits stay out of a file that is likely to be shared.
             shown = examples and ours != "user" and table.kind != "profiles"
             remark = f"  # {_printable(', '.join(examples))}" if shown else ""
