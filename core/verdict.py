@@ -25,7 +25,7 @@ def judge(experiment: Experiment, sums: Longs) -> Report:
     if chance < _SKEW_RISK:
         summary = (
             "The arms' users are not in the planned shares, so their rates cannot be compared. "
-            "Look for an arm whose requests fail, or for a worker that cannot load its model."
+            "Look for an arm whose requests fail or time out."
         )
         return replace(report, verdict="skewed-split", summary=summary)
     if np.count_nonzero(sums[:, :, CLICKS], axis=1).min() < _MIN_CLICKING_GROUPS:

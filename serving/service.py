@@ -1,24 +1,17 @@
-"""A serving worker, put together: the live model, recommenders, HTTP and the request topic."""
+"""A serving worker, put together: the live model, experiments' arms, HTTP and the request topic."""
 
 from collections.abc import Callable
 from contextlib import AbstractContextManager, ExitStack
+from functools import partial
 
-from freshrank.schemas.messages import Request
 from freshrank.schemas.settings import Settings
+from freshrank.serving.arms import WAYS_IN, following_experiments
 from freshrank.serving.console import console
 from freshrank.serving.http.api import http_api
 from freshrank.serving.http.server import listen, serving_http
-from freshrank.serving.metrics import Answer, counted
-from freshrank.serving.recommender import Recommender
+from freshrank.serving.metrics import counted
 from freshrank.serving.worker import serve_topic
 from freshrank.stores.models import LiveModel
-
-
-def answerer(settings: Settings, live: LiveModel, via: str) -> Answer:
-    """What answers one way in, `topic` or `http`. It is called from one thread at a time."""
-    recommender = Recommender(settings, live)
-    recommender.answer([Request("warm-up", 0)])
-    return counted(recommender.answer, via)
 
 
 def serve(
@@ -34,7 +27,8 @@ def serve(
     own, live = settings.serve, LiveModel(settings)
     with ExitStack() as parts:
         listener = parts.enter_context(listen(own.host, own.port, "serve."))
-        for_topic, for_http = (answerer(settings, live, via) for via in ("topic", "http"))
+        arms = parts.enter_context(following_experiments(settings, live))
+        for_topic, for_http = (counted(partial(arms.answer, via), via) for via in WAYS_IN)
         more = parts.enter_context(console(settings, live))
         app = parts.enter_context(http_api(settings, live, for_http, more))
         url = parts.enter_context(serving_http(app, listener, keyed=bool(own.key)))

@@ -35,7 +35,8 @@ def arm_settings(settings: Settings, arm: Arm) -> Settings:
         table, _, field = name.partition(".")
         section = getattr(settings, table)
         try:
-            changed = msgspec.convert(msgspec.to_builtins(section) | {field: value}, type(section))
+            values = msgspec.to_builtins(section) | {field: value}
+            changed = msgspec.convert(values, type(section), strict=False)
         except msgspec.ValidationError as error:
             raise UserError(f"`{name}` of the arm {arm.name} is wrong: {error}") from None
         settings = replace(settings, **{table: changed})
@@ -99,6 +100,7 @@ class ExperimentStore:
             known = self.all()
             yield known
             content = msgspec.json.encode(_Stored(1, known))
+            self._files.create_dir(self._root)
             replace_file(self._files, f"{self._root}/{_FILE}", content)
 
 

@@ -18,6 +18,7 @@ from freshrank.core.rules import rules_from
 from freshrank.core.update import UnreadableStateError, Updater
 from freshrank.schemas.errors import UserError
 from freshrank.schemas.settings import Settings
+from freshrank.stores.changes import reporting_bad_changes
 from freshrank.stores.kafka import KafkaUnavailableError
 from freshrank.stores.models import LiveModel
 from freshrank.stores.redis_client import REDIS_ERRORS, RedisUnavailableError
@@ -60,6 +61,7 @@ def stream(
     job = _Job(settings, report, until_caught_up, stopping)
     job.persist(lambda checker: job.prepare(checker, accept_loss, rebuild))
     with ExitStack() as running:
+        running.enter_context(reporting_bad_changes(settings))
         running.enter_context(learning(settings, until_caught_up, stopping))
         if not job.done:
             # Local workers then find the kernel compiled, and do not each compile it.
