@@ -23,8 +23,8 @@ from freshrank.core.arrays import Ints, Records
 from freshrank.core.linear import Linear, weight_indices
 from freshrank.offline.ctr.examples import field_matrix
 from freshrank.offline.ctr.learn import blank_model
-from freshrank.offline.ctr.predict import logits_of
 from freshrank.offline.ctr.shards import in_memory, new_shard
+from freshrank.offline.ctr.shortlists import logits_of
 from freshrank.offline.ctr.trainer import fit
 from freshrank.schemas.errors import UserError
 from freshrank.schemas.settings.ctr import CtrSettings

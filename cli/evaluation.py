@@ -7,42 +7,41 @@ import typer
 
 from freshrank.cli.common import Context, command
 from freshrank.cli.stack import with_services, with_spark
+from freshrank.cli.training import Directory, Ranker, Split
 from freshrank.schemas.messages import MAX_ITEMS
 from freshrank.stores.home import home_folder
 
 if TYPE_CHECKING:
-    from freshrank.offline.evaluation.results import Evaluation
+    from freshrank.offline.evaluation.results import Grid
 
 app = typer.Typer()
+
+Report = Annotated[
+    str | None,
+    typer.Option(metavar="FILE", help="Where the HTML report goes. Default: under the home."),
+]
 
 
 @app.command()
 @command
 def evaluate(
     context: Context,
-    directory: Annotated[str, typer.Argument(metavar="DIR", help="The folder of tables.")],
-    split: Annotated[
-        str | None,
-        typer.Option(metavar="TIME", help="Unix seconds or an ISO date. Default: the last day."),
-    ] = None,
-    ranker: Annotated[str | None, typer.Option(metavar="NAME", help="lr or textbook.")] = None,
+    directory: Directory = None,
+    split: Split = None,
+    ranker: Ranker = None,
     predictions: Annotated[
         str | None,
         typer.Option(metavar="FILE", help="Write each test impression's click rate, as CSV."),
     ] = None,
-    report: Annotated[
-        str | None,
-        typer.Option(metavar="FILE", help="Where the HTML report goes. Default: under the home."),
-    ] = None,
+    report: Report = None,
 ) -> None:
     """Train before TIME and test from TIME on, against baselines. Publishes no version."""
     from freshrank.offline.evaluation import evaluation_page
     from freshrank.offline.evaluation.run import evaluate
-    from freshrank.offline.outputs import check_writable, replacing
+    from freshrank.offline.outputs import replacing
 
-    name = f"evaluation-{datetime.now():%Y%m%d-%H%M%S}.html"
-    report = report or str(home_folder(context.settings.home_path, "reports") / name)
-    check_writable(report)
+    report = report_file(context, report, "evaluation")
+    directory = directory or context.settings.archive_uri
     result = evaluate(directory, with_spark(context.settings), split, ranker, predictions)
     with replacing(report) as output:
         output.write(evaluation_page(result).encode())
@@ -50,7 +49,8 @@ def evaluate(
         for record in result.records():
             context.emit(record, "")
     else:
-        _print_tables(result)
+        grids = [*result.click_grids(), *result.recall_grids()]
+        print_grids(result.summary, result.simulated, grids)
     files = {"report": report, "predictions": predictions}
     context.emit(
         {"kind": "summary", "split": result.split, "simulated": result.simulated}
@@ -87,12 +87,21 @@ def export(
     context.emit(done, text)
 
 
-def _print_tables(result: "Evaluation") -> None:
+def report_file(context: Context, given: str | None, kind: str) -> str:
+    from freshrank.offline.outputs import check_writable
+
+    name = f"{kind}-{datetime.now():%Y%m%d-%H%M%S}.html"
+    file = given or str(home_folder(context.settings.home_path, "reports") / name)
+    check_writable(file)
+    return file
+
+
+def print_grids(summary: str, simulated: bool, grids: "list[Grid]") -> None:
     from freshrank.offline.evaluation.wording import SIMULATED, as_text
 
-    print(result.summary)
-    if result.simulated:
+    print(summary)
+    if simulated:
         print(SIMULATED)
-    for title, rows in (*result.click_grids(), *result.recall_grids()):
+    for title, rows in grids:
         print(f"\n{title}\n{as_text(rows)}")
     print("\n± is half the width of a 95% interval over users.")

@@ -6,23 +6,39 @@ import typer
 
 from freshrank.cli.common import Context, command
 from freshrank.cli.stack import with_spark
+from freshrank.schemas.settings.ranker import RANKERS
 
 if TYPE_CHECKING:
     from freshrank.stores.models import Published
 
 app = typer.Typer()
 
+Directory = Annotated[
+    str | None,
+    typer.Argument(metavar="[DIR]", help="The folder of tables. Default: the archive."),
+]
+Split = Annotated[
+    str | None,
+    typer.Option(metavar="TIME", help="Unix seconds or an ISO date. Default: the last day."),
+]
+Ranker = Annotated[
+    str | None,
+    typer.Option(metavar="NAME", help=f"{', '.join(RANKERS)} or textbook. Default: ranker.name."),
+]
+
 
 @app.command()
 @command
 def train(
     context: Context,
-    directory: Annotated[str, typer.Argument(metavar="DIR", help="The folder of tables.")],
+    directory: Directory = None,
+    ranker: Ranker = None,
 ) -> None:
     """Build a model version. It goes live unless it validates worse than the live one."""
     from freshrank.offline.train import train
 
-    published, report = train(directory, with_spark(context.settings))
+    settings = context.settings
+    published, report = train(directory or settings.archive_uri, with_spark(settings), ranker)
     record = {"version": published.version, "live": published.live, "reason": published.reason}
     context.emit(record | {"report": report}, _summary(published, report))
 
@@ -36,7 +52,12 @@ def _summary(published: "Published", report: dict[str, Any]) -> str:
     ]
     clicks = report["validation"]
     if clicks.get("auc") is not None:
-        lines += [f"Clicks: AUC {clicks['auc']:.4f}, log loss {clicks['log_loss']:.4f}"]
+        rankers = [*report["ctr"]["rankers"], {**report["ctr"], "name": "lr"}]
+        lines += [
+            f"Clicks by {each['name']}: AUC {each['validation']['auc']:.4f}, "
+            f"log loss {each['validation']['log_loss']:.4f}"
+            for each in rankers
+        ]
     if lines:
         heading = f"On the validation period{' of simulated data' * report['simulated']}:"
         lines = [heading, *(f"  {line}" for line in lines)]

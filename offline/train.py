@@ -8,22 +8,23 @@ from contextlib import ExitStack, contextmanager, nullcontext
 from statistics import fmean
 from typing import Any, NamedTuple
 
+import pyarrow as pa
 from pyspark.sql import SparkSession
 
-from freshrank.core.catalog import order_ads
-from freshrank.core.linear import Linear
+from freshrank.core.catalog import Catalog, order_ads
 from freshrank.core.model import Model
-from freshrank.core.profiles import build_profiles, profile_codes, segments
+from freshrank.core.profiles import Profiles, build_profiles, profile_codes, segments
 from freshrank.offline.catalog import (
     ads_from_logs,
     browsing_quality,
     labelled_catalog,
     order_by_browsing,
 )
-from freshrank.offline.ctr import learn_clicks, validate
+from freshrank.offline.ctr import Clicks, learn_clicks, validate
 from freshrank.offline.evaluation import training_page
+from freshrank.offline.rankers import with_ranker
 from freshrank.offline.recall.learning import compile_kernels, learn_recall
-from freshrank.offline.survey import survey
+from freshrank.offline.survey import Survey, survey
 from freshrank.schemas.settings import Settings
 from freshrank.schemas.tables import PROFILES
 from freshrank.stores.models import ModelStore, Published, RefusedVersion
@@ -35,7 +36,29 @@ from freshrank.stores.tables import Dataset, ingest
 class Built(NamedTuple):
     model: Model
     report: dict[str, Any]
-    baselines: dict[str, Linear]  # click models to compare with
+    clicks: Clicks
+
+
+class Stock(NamedTuple):
+    """The ads and users that there are, before anything is learnt about them."""
+
+    behavior: Survey | None
+    catalog: Catalog
+    labels: tuple[pa.Table, tuple[pa.Table, pa.Table]]  # of the ads, and by axis
+    profiles: Profiles
+    profile_values: dict[str, list[str]]
+
+
+def take_stock(spark: SparkSession, dataset: Dataset, until: int | None) -> Stock:
+    behavior = survey(spark, dataset.behaviors, until) if dataset.behaviors else None
+    if dataset.ads:
+        ads = dataset.ads.read()
+    else:
+        shown = survey(spark, dataset.impressions, until) if dataset.impressions else None
+        ads = ads_from_logs([log for log in (behavior, shown) if log])
+    catalog, ad_labels, axis_labels = labelled_catalog(dataset, ads, behavior)
+    people = dataset.profiles.read() if dataset.profiles else PROFILES.empty_table()
+    return Stock(behavior, catalog, (ad_labels, axis_labels), *build_profiles(people))
 
 
 @contextmanager
@@ -57,16 +80,8 @@ def build_model(
     seconds: dict[str, float] = {}
     report: dict[str, Any] = {"until": until, "simulated": dataset.simulated, "seconds": seconds}
     with _step("Building the catalog", "catalog", seconds):
-        behavior = survey(spark, dataset.behaviors, until) if dataset.behaviors else None
-        if dataset.ads:
-            ads = dataset.ads.read()
-        else:
-            shown = survey(spark, dataset.impressions, until) if dataset.impressions else None
-            ads = ads_from_logs([log for log in (behavior, shown) if log])
-        catalog, ad_labels, axis_labels = labelled_catalog(dataset, ads, behavior)
-        people = dataset.profiles.read() if dataset.profiles else PROFILES.empty_table()
-        profiles, profile_values = build_profiles(people)
-        report["ads"] = len(ads)
+        behavior, catalog, labels, profiles, profile_values = take_stock(spark, dataset, until)
+        report["ads"] = len(catalog.cards)
     with _step("Learning what users come back to", "recall", seconds):
         recall = learn_recall(spark, dataset.behaviors, behavior, catalog, settings, until)
         report["recall"] = recall.report
@@ -74,18 +89,21 @@ def build_model(
         browsing = browsing_quality(catalog, recall.holders, behavior)
         catalog = order_by_browsing(catalog, browsing, fans)
     with _step("Learning click rates", "clicks", seconds) if dataset.impressions else nullcontext():
-        clicks = learn_clicks(spark, dataset, catalog, profiles, settings, until, compare)
+        rankers = [settings.ranker.name]
+        clicks = learn_clicks(spark, dataset, catalog, profiles, settings, until, compare, rankers)
     if len(clicks.linear.weights):
         report["ctr"] = clicks.report
         catalog = order_ads(clicks.catalog, clicks.quality)._replace(segment_ads=clicks.segment_ads)
     recalls = [axis["recall"] for axis in recall.report.values() if "recall" in axis]
+    reranker = next(iter(clicks.rerankers), None)
     report["validation"] = {
         **(clicks.report.get("validation") or {}),
+        **(clicks.report["rankers"][0]["validation"] if reranker else {}),
         "recall": fmean(recalls) if recalls else None,
     }
     learnt = (catalog, recall.tastes, recall.sources, clicks.linear, clicks.profiles)
-    model = Model("", *learnt, profile_values, ad_labels, axis_labels)
-    return Built(model, report, clicks.baselines)
+    model = Model("", *learnt, profile_values, *labels, reranker)
+    return Built(model, report, clicks)
 
 
 def _validate_live(
@@ -99,7 +117,7 @@ def _validate_live(
         known = store.manifest(version).report.get("validation") or {}
         if known.get("end", math.inf) > period["start"]:
             return None
-        live = store.load(version)
+        live = store.load(version, ranks=True)
     except RefusedVersion:
         return None
     with progress(f"Testing {version} on the same rows"):
@@ -107,8 +125,11 @@ def _validate_live(
     return {"version": version, **found}
 
 
-def train(directory: str, settings: Settings) -> tuple[Published, dict[str, Any]]:
+def train(
+    directory: str, settings: Settings, ranker: str | None = None
+) -> tuple[Published, dict[str, Any]]:
     """Reads a data folder, builds a model and publishes it. Also gives the report."""
+    settings = with_ranker(settings, ranker)
     return train_on(ingest(directory, settings), settings)
 
 

@@ -128,7 +128,7 @@ def test_the_command_without_an_impression_log(data, settings, tmp_path, monkeyp
     ("options", "message"),
     [
         ({"split": "2026-01-01"}, "impressions run from 2017-05-05"),
-        ({"ranker": "best"}, "Choose from: lr, textbook"),
+        ({"ranker": "best"}, "Choose from: lr, fm, "),
         ({"predictions": "/no/such/folder/file.csv"}, "Cannot write"),
     ],
 )

@@ -21,6 +21,7 @@ from freshrank.core.catalog import Catalog
 from freshrank.core.features import FIELDS
 from freshrank.core.lookup import build_index, find_all, group_rows
 from freshrank.core.profiles import Profiles, profile_codes
+from freshrank.core.reranking import new_recent
 from freshrank.core.rules import Rules
 from freshrank.offline.ctr.blocks import (
     BLOCKS,
@@ -33,7 +34,7 @@ from freshrank.offline.ctr.blocks import (
 )
 from freshrank.offline.ctr.counts import Timeline, before, with_ad_counts
 from freshrank.schemas.settings import Settings
-from freshrank.schemas.tables import IMPRESSIONS
+from freshrank.schemas.tables import IMPRESSIONS, PROFILE_FIELDS
 from freshrank.stores.files import absolute, locate, storage_errors
 from freshrank.stores.home import home_folder
 from freshrank.stores.tables import Dataset
@@ -49,6 +50,9 @@ EXAMPLES = pa.schema(
         *((name, pa.int32()) for name in FIELD_COLUMNS),
     ]
 )
+# A further column, for a ranker that reads it: the user's recent events, as their array's bytes.
+RECENT = pa.field("recent", pa.binary(new_recent(1).nbytes))
+_PROFILE_COLUMNS = [FIELDS.index(name) for name in PROFILE_FIELDS]
 _EVENTS_PER_IMPRESSION = 4  # in memory
 _BLOCK_ROWS = 2048  # that stay in cache while rows and columns swap
 
@@ -60,6 +64,7 @@ class World(NamedTuple):
     profiles: Profiles
     rules: Rules
     overall_ctr: Timeline | float  # as it stood at each time, or as a model fixed it
+    recent: bool = False  # whether examples get the RECENT column
 
 
 @dataclass(frozen=True)
@@ -124,9 +129,14 @@ def _replay(
     rows["overall_ctr"] = overall.rate_before(times) if isinstance(overall, Timeline) else overall
     logs = _event_log(events, users), Log(rows, np.append(firsts, len(rows)))
     profiles = profile_codes(world.profiles, users)
-    fields = fields_as_of(*logs, profiles, start, world.catalog, world.rules)
-    columns = shown.select(["row", *_KEPT]).filter(times >= start).columns
-    return pa.table([*columns, *_transposed(fields)], schema=EXAMPLES), fields
+    kept = shown.select(["row", *_KEPT]).filter(times >= start)
+    recent = new_recent(len(kept) if world.recent else 0)
+    fields = fields_as_of(*logs, profiles, start, world.catalog, world.rules, recent)
+    examples = pa.table([*kept.columns, *_transposed(fields)], schema=EXAMPLES)
+    if len(recent):
+        packed = pa.Array.from_buffers(RECENT.type, len(recent), [None, pa.py_buffer(recent)])
+        examples = examples.append_column(RECENT, packed)
+    return examples, fields
 
 
 def _event_log(events: pa.Table | None, users: Longs) -> Log:
@@ -152,13 +162,15 @@ def _transposed(matrix: Ints) -> Ints:
     return columns
 
 
-def field_matrix(examples: pa.Table | pa.RecordBatch) -> Ints:
-    """A row of FIELDS for each example."""
+def field_matrix(examples: pa.Table | pa.RecordBatch, profiles: Profiles | None = None) -> Ints:
+    """A row of FIELDS for each example. `profiles` replace those that it was made with."""
     columns: list[Records] = [np.asarray(examples[name]) for name in FIELD_COLUMNS]
     matrix = np.empty((len(examples), len(columns)), np.int32)
     for at in range(0, len(matrix), _BLOCK_ROWS):
         rows = slice(at, at + _BLOCK_ROWS)
         matrix[rows] = np.array([column[rows] for column in columns]).T
+    if profiles:
+        matrix[:, _PROFILE_COLUMNS] = profile_codes(profiles, examples["user"].to_numpy())
     return matrix
 
 

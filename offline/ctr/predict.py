@@ -1,5 +1,6 @@
 """Models' predictions for the impressions of a period, each from what came before it."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -8,15 +9,16 @@ from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql.pandas.types import from_arrow_schema
 from scipy.special import expit
 
-from freshrank.core.arrays import Floats, Ints
+from freshrank.core.arrays import Ints
 from freshrank.core.catalog import Catalog
-from freshrank.core.descent import row_logits
-from freshrank.core.linear import Linear, weight_indices
+from freshrank.core.linear import Linear
 from freshrank.core.model import Model
 from freshrank.core.profiles import Profiles
+from freshrank.core.reranking import Reranker, open_reranker
 from freshrank.core.rules import rules_from
 from freshrank.offline.ctr.blocks import Batches
 from freshrank.offline.ctr.examples import EXAMPLES, FOREVER, World, replayed
+from freshrank.offline.ctr.shortlists import logits_of, scored, shortlist_of
 from freshrank.offline.ctr.tally import BINS, metrics, tally_of
 from freshrank.schemas.settings import Settings
 from freshrank.stores.tables import Dataset
@@ -24,8 +26,8 @@ from freshrank.stores.tables import Dataset
 _BATCH_ROWS = 1 << 16
 
 
-def logits_of(linear: Linear, fields: Ints) -> Floats:
-    return row_logits(linear.weights, weight_indices(linear, fields))
+def _reads_recent(*rerankers: Reranker | None) -> bool:
+    return any(each and each.reads_recent for each in rerankers)
 
 
 def predictions(
@@ -37,20 +39,30 @@ def predictions(
     linears: dict[str, Linear],
     start: int,
     end: int | None = None,
+    rerankers: Sequence[Reranker] = (),
 ) -> DataFrame:
     """The EXAMPLES from `start` to before `end`, with a column of click rates for each model.
 
-    The models must come from one training run. A user's rows lie together, in time order.
+    The models must come from one training run, and `rerankers` build on the first of `linears`.
+    A user's rows lie together, in time order.
     """
-    shared = spark.sparkContext.broadcast(linears)
+    shared = spark.sparkContext.broadcast((linears, rerankers))
 
-    def predict(_: int, rows: pa.Table, fields: Ints) -> Batches:
-        for name, linear in shared.value.items():
-            rows = rows.append_column(name, pa.array(expit(logits_of(linear, fields))))
+    def predict(_: int, examples: pa.Table, fields: Ints) -> Batches:
+        regressions, others = shared.value
+        logits = {name: logits_of(linear, fields) for name, linear in regressions.items()}
+        if others:
+            shortlist = shortlist_of(examples, fields, next(iter(regressions.values())))
+            logits |= {each.name: scored(open_reranker(each), shortlist) for each in others}
+        rows = examples.select(EXAMPLES.names)
+        for name, own in logits.items():
+            rows = rows.append_column(name, pa.array(expit(own)))
         yield from rows.combine_chunks().to_batches(_BATCH_ROWS)
 
-    world = World(catalog, profiles, rules_from(settings), next(iter(linears.values())).overall_ctr)
-    schema = from_arrow_schema(pa.schema([*EXAMPLES, *((name, pa.float32()) for name in linears)]))
+    overall, recent = next(iter(linears.values())).overall_ctr, _reads_recent(*rerankers)
+    world = World(catalog, profiles, rules_from(settings), overall, recent)
+    names = [*linears, *(each.name for each in rerankers)]
+    schema = from_arrow_schema(pa.schema([*EXAMPLES, *((name, pa.float32()) for name in names)]))
     period = (start, FOREVER if end is None else end)
     return replayed(spark, dataset, world, period, predict, schema)
 
@@ -59,13 +71,17 @@ def validate(
     spark: SparkSession, dataset: Dataset, model: Model, settings: Settings, start: int, end: int
 ) -> dict[str, Any]:
     """Any version's metrics on a period, in the form of a report's `validation`."""
-    shared = spark.sparkContext.broadcast(model.linear)
+    shared = spark.sparkContext.broadcast((model.linear, model.reranker))
 
     def count(_: int, rows: pa.Table, fields: Ints) -> Batches:
-        tally = tally_of(logits_of(shared.value, fields), rows["clicked"].to_numpy()).ravel()
+        linear, reranker = shared.value
+        shortlist = shortlist_of(rows, fields, linear)
+        logits = scored(open_reranker(reranker), shortlist) if reranker else shortlist.logits
+        tally = tally_of(logits, rows["clicked"].to_numpy()).ravel()
         yield pa.record_batch({"bin": np.flatnonzero(tally), "rows": tally[tally > 0]})
 
-    world = World(model.catalog, model.profiles, rules_from(settings), model.linear.overall_ctr)
+    overall, recent = model.linear.overall_ctr, _reads_recent(model.reranker)
+    world = World(model.catalog, model.profiles, rules_from(settings), overall, recent)
     counts = replayed(spark, dataset, world, (start, end), count, "bin long, rows long").toArrow()
     tally = np.bincount(counts["bin"].to_numpy(), counts["rows"].to_numpy(), 2 * BINS)
     return {"start": start, "end": end, **metrics(tally.astype(np.int64).reshape(2, BINS))}

@@ -13,16 +13,13 @@ from pyspark.sql import SparkSession
 
 from freshrank.core.arrays import Ints, Longs, Records
 from freshrank.core.descent import renumber
-from freshrank.core.features import FIELDS
 from freshrank.core.linear import Linear, weight_indices
-from freshrank.core.profiles import Profiles, profile_codes
+from freshrank.core.profiles import Profiles
 from freshrank.offline.ctr.blocks import bucket_count, read_parquet
 from freshrank.offline.ctr.examples import FIELD_COLUMNS, Examples, field_matrix
-from freshrank.schemas.tables import PROFILE_FIELDS
 
 SHARD_ROWS = 1 << 20
 _SHARDS_PER_JOB = 32  # bounds the answers that the driver holds at once
-_PROFILE_COLUMNS = [FIELDS.index(name) for name in PROFILE_FIELDS]
 
 Answer = TypeVar("Answer")
 
@@ -79,9 +76,7 @@ def load_shard(number: int, files: list[str], reading: Reading) -> Shard:
     rows = pa.concat_tables(read_parquet(file, columns) for file in files)
     users, late = rows["user"].to_numpy(), rows["time"].to_numpy() >= reading.validation_start
     order = np.lexsort((users, late))
-    fields = field_matrix(rows).take(order, axis=0)
-    if reading.profiles:
-        fields[:, _PROFILE_COLUMNS] = profile_codes(reading.profiles, users[order])
+    fields = field_matrix(rows, reading.profiles).take(order, axis=0)
     blank = Linear(reading.terms, np.empty(0, np.int64), np.empty(reading.size, np.float32), 0.0)
     clicked = rows["clicked"].to_numpy()[order]
     return new_shard(number, blank, fields, clicked, int((~late).sum()))

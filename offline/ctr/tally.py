@@ -1,5 +1,7 @@
 """Labels counted by logit. Tallies add up exactly, in any order, and give the usual metrics."""
 
+from collections.abc import Callable
+
 import numpy as np
 from scipy.optimize import brentq
 from scipy.special import expit
@@ -9,6 +11,7 @@ from freshrank.core.arrays import Floats, Longs, Records
 _LIMIT, _BINS_PER_UNIT = 16, 512
 BINS = 2 * _LIMIT * _BINS_PER_UNIT
 _CENTERS = (np.arange(BINS) + 0.5) / _BINS_PER_UNIT - _LIMIT
+_CALIBRATION_CLICKS = 2000  # that many fix a rate to about 2%
 
 Tally = Longs  # by label, then bin
 
@@ -25,6 +28,16 @@ def calibrating_shift(tally: Tally) -> float:
     clicks, used = np.clip(tally[1].sum(), 0.5, rows.sum() - 0.5), rows > 0
     rows, centers = rows[used], _CENTERS[used]
     return float(brentq(lambda shift: (rows * expit(centers + shift)).sum() - clicks, -50, 50))
+
+
+def latest_shift(latest: Tally, earlier: Callable[[], Tally]) -> float:
+    """The shift that calibrates a model for what follows its rows.
+
+    Counts grow as a log goes on, which lifts predictions, so the latest rows are the best guide,
+    if they have enough clicks.
+    """
+    enough = latest[1].sum() >= _CALIBRATION_CLICKS
+    return calibrating_shift(latest if enough else latest + earlier())
 
 
 def log_loss(tally: Tally, shift: float = 0.0) -> float:

@@ -14,14 +14,20 @@ from freshrank.core.linear import Linear, weight_indices
 from freshrank.offline.ctr.passes import Orders, census_of, run_pass
 from freshrank.offline.ctr.penalty import FIRST_GUESS, refit_strengths
 from freshrank.offline.ctr.shards import Census, Runner
-from freshrank.offline.ctr.tally import BINS, Tally, calibrating_shift, log_loss, metrics
+from freshrank.offline.ctr.tally import (
+    BINS,
+    Tally,
+    calibrating_shift,
+    latest_shift,
+    log_loss,
+    metrics,
+)
 from freshrank.schemas.settings.ctr import CtrSettings
 
 _TOLERANCE = 1e-4  # a smaller relative fall in the loss is no improvement
 _ADAPTIVE_RATES = {"stochastic": 0.05, "mini-batch": 0.05, "batch": 0.02}
 # The first rate, in units of the longest safe step, and the epochs that it takes to halve.
 _DECAYING_RATES = {"stochastic": (0.01, 4), "mini-batch": (0.1, 1), "batch": (0.9, 50)}
-_CALIBRATION_CLICKS = 2000  # that many fix a rate to about 2%
 _LEAST_VARIANCE = 0.05  # the loss is flat where clicks are rare, but one click is still a jolt
 _ALIKE_TERMS = 6  # how many terms may be learning the same thing from the same rows
 
@@ -32,6 +38,7 @@ class Fit(NamedTuple):
     curve: list[dict[str, float | None]]
     validation: dict[str, float | None] | None  # before the validation rows were trained on
     epochs: int
+    early: Linear  # as it was then
 
 
 class Descent:
@@ -110,14 +117,9 @@ class Descent:
         return 1 / np.maximum(1, rate * rows * (_ALIKE_TERMS * self._variance + cells["l2"]))
 
     def calibrate(self) -> None:
-        """Moves the intercept so that the mean prediction is the click rate.
-
-        Counts grow as a log goes on, which lifts predictions, so the latest rows are the best
-        guide to what follows, if they have enough clicks.
-        """
+        """Moves the intercept so that the mean prediction is the click rate."""
         training, validation = self.sweep(everything=True, learn=False)
-        rows = validation if validation[1].sum() >= _CALIBRATION_CLICKS else training + validation
-        self.cells["weight"][self._intercept] += calibrating_shift(rows)
+        self.cells["weight"][self._intercept] += latest_shift(validation, lambda: training)
 
     def linear(self) -> Linear:
         weights = np.zeros(len(self._blank.weights), np.float32)
@@ -160,8 +162,9 @@ def fit(
         elif epoch - best_epoch >= settings.patience:
             break
     descent.cells, descent.strengths = best
+    early = descent.linear()
     for _ in range(math.ceil(best_epoch / 2) if held_out else 0):
         descent.sweep(everything=True)
         advance(1)
     descent.calibrate()
-    return Fit(descent.linear(), descent.census, curve, held_out, descent.epoch)
+    return Fit(descent.linear(), descent.census, curve, held_out, descent.epoch, early)

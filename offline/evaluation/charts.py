@@ -6,6 +6,7 @@ from html import escape
 
 Series = Mapping[str, Sequence[Sequence[float]]]
 _WIDTH, _HEIGHT, _LEFT, _RIGHT, _TOP, _BOTTOM = 440, 330, 62, 16, 12, 46
+_ROW, _NAMES = 26, 100  # of an interval chart: a row's height, and the room for its name
 _COLOURS = 5
 _MARKED_POINTS = 25  # a line with no more points than this shows each one
 
@@ -67,14 +68,48 @@ def line_chart(title: str, x_name: str, y_name: str, series: Series, diagonal: b
     )
 
 
-def bar_chart(title: str, bars: Sequence[tuple[str, float]]) -> str:
+def interval_chart(title: str, estimates: Mapping[str, Mapping[str, float | None]]) -> str:
+    """A dot for each value, on a line that spans its interval."""
+    known = {
+        name: [value if (end := each[part]) is None else end for part in ("low", "value", "high")]
+        for name, each in estimates.items()
+        if (value := each["value"]) is not None
+    }
+    if not known:
+        return ""
+    ticks = _ticks([end for ends in known.values() for end in ends])
+    bottom, room = _TOP + _ROW * len(known), _WIDTH - 2 * _RIGHT - _NAMES
+
+    def across(x: float) -> str:
+        return f"{_NAMES + room * (x - ticks[0]) / (ticks[-1] - ticks[0]):.1f}"
+
+    parts = [
+        f'<path class="{"grid" if x else "chance"}" d="M{across(x)} {_TOP}V{bottom}"/>'
+        f'<text x="{across(x)}" y="{bottom + 18}">{x:g}</text>'
+        for x in ticks
+    ]
+    for number, (name, (low, middle, high)) in enumerate(known.items()):
+        y = _TOP + _ROW * number + _ROW // 2
+        parts.append(
+            f'<text class="end" x="{_NAMES - 10}" y="{y}" dy="4">{escape(name)}</text>'
+            f'<g class="series-0"><polyline points="{across(low)},{y} {across(high)},{y}"/>'
+            f'<circle cx="{across(middle)}" cy="{y}" r="4"/></g>'
+        )
+    return (
+        f"<figure><figcaption>{escape(title)}</figcaption>"
+        f'<svg viewBox="0 0 {_WIDTH} {bottom + 26}" role="img" aria-label="{escape(title)}">'
+        f"{''.join(parts)}</svg></figure>"
+    )
+
+
+def bar_chart(title: str, bars: Sequence[tuple[str, float]], style: str = ".3f") -> str:
     """A bar's length is the size of its value, and its colour the sign."""
     if not bars:
         return ""
     longest = max(abs(value) for _, value in bars) or 1
     rows = "".join(
         f'<span>{escape(name)}</span><span><b class="series-{int(value < 0)}" '
-        f'style="width:{abs(value) / longest:.1%}"></b></span><span>{value:.3f}</span>'
+        f'style="width:{abs(value) / longest:.1%}"></b></span><span>{value:{style}}</span>'
         for name, value in bars
     )
     return (

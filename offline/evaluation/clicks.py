@@ -15,7 +15,9 @@ _CURVE_POINTS = 200
 _CALIBRATION_BANDS = 10
 
 
-class ClickScores(Struct, frozen=True, kw_only=True, tag="ctr", tag_field="kind"):
+class ClickScores(
+    Struct, frozen=True, kw_only=True, omit_defaults=True, tag="ctr", tag_field="kind"
+):
     method: str
     impressions: int
     clicks: int
@@ -30,6 +32,7 @@ class ClickScores(Struct, frozen=True, kw_only=True, tag="ctr", tag_field="kind"
     recall: Estimate
     f1: Estimate
     auc_difference: Estimate | None  # from the first method, on the same users
+    auc_over: dict[str, Estimate] = {}  # its lead over each rival but itself
 
 
 class Curves(Struct, frozen=True):
@@ -39,7 +42,7 @@ class Curves(Struct, frozen=True):
 
 
 def score_clicks(
-    predictions: DataFrame, methods: Sequence[str], threshold: float
+    predictions: DataFrame, methods: Sequence[str], threshold: float, rivals: Sequence[str] = ()
 ) -> tuple[list[ClickScores], dict[str, Curves]]:
     """Precision, recall and F1 count a prediction above `threshold` as a predicted click."""
     tallies = tally(predictions, methods, threshold)
@@ -48,6 +51,10 @@ def score_clicks(
         left_out = {name: Tally(*map(leave_one_out, sums)) for name, sums in tallies.items()}
         first = left_out[methods[0]]
         scores = [_scores(name, sums, first, threshold) for name, sums in left_out.items()]
+        aucs = {name: _auc(sums) for name, sums in left_out.items()} if rivals else {}
+        for each in scores:
+            others = (rival for rival in rivals if rival != each.method)
+            each.auc_over.update({it: estimate(aucs[each.method] - aucs[it]) for it in others})
         return scores, {name: _curves(sums) for name, sums in left_out.items()}
 
 

@@ -74,6 +74,10 @@ def _training(report: dict[str, Any]) -> str:
     weights = [(each["name"], each["weight"]) for each in features[:_FEATURES]]
     spreads = [(each["name"], each["spread"]) for each in clicks.pop("terms", [])[:_FEATURES]]
     filling = [{"method": name, **row} for name, row in clicks.pop("missing_values", {}).items()]
+    rankers = clicks.pop("rankers", [])
+    for ranker in rankers:
+        points = [(row["epoch"], row["validation"]) for row in ranker.get("loss_curve", [])]
+        losses |= {f"validation, {ranker['name']}": points} if points else {}
     body = (
         side_by_side(
             line_chart("Loss curve", "epoch", "log loss", losses),
@@ -82,6 +86,7 @@ def _training(report: dict[str, Any]) -> str:
         + side_by_side(bar_chart("Weightiest features", weights))
         + table("Missing profile values: as their own value, or filled by a forest", filling)
         + outline("Click model", clicks)
+        + "".join(outline("Ranker", each | {"loss_curve": []}) for each in rankers)
     )
     stopping = "Training stops when the loss on the validation period stops falling."
     blend = "Each blend's half-life and weights are fitted on the last periods of the log."

@@ -1,15 +1,18 @@
 """Every method's click rate for each test impression, and the file that holds the ranker's."""
 
 from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import NamedTuple
 
 import pyarrow as pa
 from pyarrow import csv
 from pyspark.sql import DataFrame, SparkSession
+from pyspark.sql import functions as sql
 
+from freshrank.core.catalog import Catalog
 from freshrank.core.lookup import ABSENT, find_all
-from freshrank.offline.ctr import predictions
+from freshrank.offline.ctr import Clicks, predictions
 from freshrank.offline.ctr.blocks import Batches
-from freshrank.offline.train import Built
 from freshrank.schemas.settings import Settings
 from freshrank.stores.tables import Dataset, labels
 
@@ -18,14 +21,35 @@ _PRIOR = 60  # impressions at the overall rate that are mixed into an ad's own
 _ROWS_PER_PART = 1_000_000
 
 
-def predict(
-    spark: SparkSession, dataset: Dataset, built: Built, settings: Settings, ranker: str, split: int
+class Predicted(NamedTuple):
+    rows: DataFrame  # with a column of click rates for each method
+    size: int
+    methods: list[str]
+
+
+@contextmanager
+def predicted(
+    spark: SparkSession, dataset: Dataset, clicks: Clicks, settings: Settings, split: int
+) -> Iterator[Predicted]:
+    """The methods are the rerankers, the regression, its baselines and the two yardsticks."""
+    linears = {"lr" if settings.ctr.model == "full" else "textbook": clicks.linear}
+    linears |= clicks.baselines
+    methods = [*(each.name for each in clicks.rerankers), *linears]
+    inputs = (spark, dataset, clicks.catalog, clicks.profiles, settings, linears)
+    rows = predictions(*inputs, split, rerankers=clicks.rerankers)
+    rows = rows.select(*_KEPT, *methods, rows["true_ctr"].alias("ceiling"))
+    rows = _with_popularity(spark, rows, clicks.catalog, clicks.linear.overall_ctr).persist()
+    try:
+        count, known = rows.select(sql.count("*"), sql.count("ceiling")).head(1)[0]
+        methods += ["popularity", *["ceiling"] * (dataset.simulated and known == count)]
+        yield Predicted(rows, count, methods)
+    finally:
+        rows.unpersist()
+
+
+def _with_popularity(
+    spark: SparkSession, rows: DataFrame, catalog: Catalog, overall: float
 ) -> DataFrame:
-    """Has a column for the ranker, then for each baseline, `popularity` and `ceiling`."""
-    model = built.model
-    catalog, overall = model.catalog, model.linear.overall_ctr
-    linears = {ranker: model.linear, **built.baselines}
-    rows = predictions(spark, dataset, catalog, model.profiles, settings, linears, split)
     rates = (catalog.details["clicked"] + _PRIOR * overall) / (catalog.details["shown"] + _PRIOR)
     shared = spark.sparkContext.broadcast((catalog.lookup, rates))
 
@@ -37,7 +61,6 @@ def predict(
             popularity[ads == ABSENT] = overall
             yield batch.append_column("popularity", pa.array(popularity))
 
-    rows = rows.select(*_KEPT, *linears, rows["true_ctr"].alias("ceiling"))
     return rows.mapInArrow(add_popularity, f"{rows.schema.toDDL()}, popularity double")
 
 

@@ -4,28 +4,26 @@ from collections import Counter
 
 import numpy as np
 import pyarrow as pa
-from msgspec.structs import replace
 from pyspark.sql import SparkSession
-from pyspark.sql import functions as sql
 
 from freshrank.core.arrays import HOUR
+from freshrank.offline.ctr import Clicks
 from freshrank.offline.evaluation.clicks import ClickScores, Curves, score_clicks
-from freshrank.offline.evaluation.predictions import as_csv, predict
+from freshrank.offline.evaluation.predictions import as_csv, predicted
 from freshrank.offline.evaluation.results import Evaluation
 from freshrank.offline.evaluation.split import last_day, log_end, parse_split
 from freshrank.offline.evaluation.wording import moment
 from freshrank.offline.outputs import check_writable, replacing
 from freshrank.offline.partitions import map_parts
+from freshrank.offline.rankers import with_ranker
 from freshrank.offline.recall.evaluation import evaluate_recall
-from freshrank.offline.train import Built, build_model
+from freshrank.offline.train import build_model
 from freshrank.schemas.errors import UserError
 from freshrank.schemas.settings import Settings
 from freshrank.stores.models.manifest import plain
 from freshrank.stores.progress import progress
 from freshrank.stores.spark import spark_session
 from freshrank.stores.tables import Dataset, Table, ingest
-
-_RANKERS = {"lr": "full", "textbook": "textbook"}  # and the `ctr.model` of each
 
 
 def evaluate(
@@ -36,10 +34,7 @@ def evaluate(
     predictions: str | None = None,
 ) -> Evaluation:
     """Publishes nothing. `predictions` names a CSV file to write."""
-    ranker = ranker or next(name for name, kind in _RANKERS.items() if kind == settings.ctr.model)
-    if ranker not in _RANKERS:
-        raise UserError(f"There is no ranker {ranker!r}. Choose from: {', '.join(_RANKERS)}.")
-    settings = replace(settings, ctr=replace(settings.ctr, model=_RANKERS[ranker]))
+    settings = with_ranker(settings, ranker)
     dataset = ingest(directory, settings)
     log = dataset.impressions or dataset.behaviors
     assert log
@@ -50,20 +45,18 @@ def evaluate(
             raise UserError(f"--predictions needs an impression log, and {directory} has none.")
         check_writable(predictions)
     with spark_session(settings, "evaluate") as spark:
-        start = last_day(_end(spark, log), zone) if start is None else start
-        testable = _testable(spark, dataset, start, must=log if predictions else None)
+        start = last_day(end_of(spark, log), zone) if start is None else start
+        testable = testable_logs(spark, dataset, start, must=log if predictions else None)
         built = build_model(spark, dataset, settings, start, compare=True)
         clicks: list[ClickScores] = []
         curves: dict[str, Curves] = {}
         recall = {}
         if "impressions" in testable:
             with progress("Predicting the test period's clicks"):
-                clicks, curves = _clicks(
-                    spark, dataset, built, settings, ranker, start, predictions
-                )
+                clicks, curves = _clicks(spark, dataset, built.clicks, settings, start, predictions)
         if dataset.behaviors and "behaviors" in testable:
             with progress("Testing recall"):
-                horizon = max(_end(spark, dataset.behaviors) - start, HOUR)
+                horizon = max(end_of(spark, dataset.behaviors) - start, HOUR)
                 recall = evaluate_recall(spark, dataset, built.model, settings, start, horizon)
     notes = []
     if not clicks:
@@ -74,7 +67,7 @@ def evaluate(
     return Evaluation(start, dataset.simulated, dataset.fingerprint, *found)
 
 
-def _end(spark: SparkSession, log: Table) -> int:
+def end_of(spark: SparkSession, log: Table) -> int:
     def by_hour(rows: pa.Table) -> Counter[int]:
         hours, counts = np.unique(rows["time"].to_numpy() // HOUR * HOUR, return_counts=True)
         return Counter(dict(zip(hours.tolist(), counts.tolist(), strict=True)))
@@ -83,7 +76,9 @@ def _end(spark: SparkSession, log: Table) -> int:
     return log_end(np.array(list(hours)), np.array(list(hours.values())))
 
 
-def _testable(spark: SparkSession, dataset: Dataset, split: int, must: Table | None) -> list[str]:
+def testable_logs(
+    spark: SparkSession, dataset: Dataset, split: int, must: Table | None
+) -> list[str]:
     """The kinds of log that have rows on both sides of the split."""
 
     def ends(rows: pa.Table) -> tuple[int, int]:
@@ -107,22 +102,14 @@ def _testable(spark: SparkSession, dataset: Dataset, split: int, must: Table | N
 def _clicks(
     spark: SparkSession,
     dataset: Dataset,
-    built: Built,
+    clicks: Clicks,
     settings: Settings,
-    ranker: str,
     split: int,
     file: str | None,
 ) -> tuple[list[ClickScores], dict[str, Curves]]:
-    rows = predict(spark, dataset, built, settings, ranker, split).persist()
-    try:
-        count, known = rows.select(sql.count("*"), sql.count("ceiling")).head(1)[0]
-        methods = [*dict.fromkeys([ranker, *built.baselines]), "popularity"]
-        if dataset.simulated and known == count:
-            methods.append("ceiling")
+    with predicted(spark, dataset, clicks, settings, split) as (rows, size, methods):
         if file:
             with replacing(file) as output:
-                for piece in as_csv(rows, ranker, count):
+                for piece in as_csv(rows, methods[0], size):
                     output.write(piece)
-        return score_clicks(rows, methods, built.model.linear.overall_ctr)
-    finally:
-        rows.unpersist()
+        return score_clicks(rows, methods, clicks.linear.overall_ctr)

@@ -13,6 +13,11 @@ _LABELS = {
     "ndcg": "NDCG",
     "f1": "F1",
     "new_recall": "recall of new",
+    "over_lr": "AUC over lr",
+    "over_gbdt": "AUC over gbdt",
+    "train_seconds": "training CPU s",
+    "kilobytes": "size, kB",
+    "serve_microseconds": "serving µs",
 }
 
 

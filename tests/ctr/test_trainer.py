@@ -11,8 +11,8 @@ from sklearn.metrics import roc_auc_score
 
 from freshrank.core.features import FIELDS
 from freshrank.core.linear import new_linear, weight_indices
-from freshrank.offline.ctr.predict import logits_of
 from freshrank.offline.ctr.shards import in_memory, new_shard
+from freshrank.offline.ctr.shortlists import logits_of
 from freshrank.offline.ctr.trainer import Descent, fit
 from freshrank.schemas.settings.ctr import CtrSettings
 

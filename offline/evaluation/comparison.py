@@ -1,0 +1,76 @@
+"""Trains several models on one split, from examples that are built once, and tests them alike."""
+
+from collections.abc import Sequence
+
+from pyspark.sql import SparkSession
+
+from freshrank.offline.ctr import learn_clicks
+from freshrank.offline.evaluation.clicks import score_clicks
+from freshrank.offline.evaluation.predictions import predicted
+from freshrank.offline.evaluation.run import end_of, testable_logs
+from freshrank.offline.evaluation.split import last_day, parse_split
+from freshrank.offline.evaluation.standings import RIVALS, Comparison
+from freshrank.offline.evaluation.wording import Row
+from freshrank.offline.rankers import ready_ranker, with_ranker
+from freshrank.offline.train import take_stock
+from freshrank.schemas.settings import Settings
+from freshrank.schemas.settings.ranker import RankerName
+from freshrank.stores.models.manifest import plain
+from freshrank.stores.progress import progress
+from freshrank.stores.spark import spark_session
+from freshrank.stores.tables import Dataset, ingest
+
+_QUALITY = ("impressions", "users", "auc", "auc_over", "user_auc", "log_loss", "calibration")
+
+
+def compare(
+    directory: str, settings: Settings, rankers: Sequence[str], split: str | None = None
+) -> Comparison:
+    """Publishes nothing. `lr` is always among the rankers, since the others build on it."""
+    settings, names = with_ranker(settings, "lr"), list(map(ready_ranker, dict.fromkeys(rankers)))
+    dataset = ingest(directory, settings)
+    log = dataset.impressions or dataset.behaviors
+    assert log
+    zone = settings.data.table(log.kind).time_zone
+    start = None if split is None else parse_split(split, zone)
+    clicks: list[Row] = []
+    recall: list[Row] = []
+    notes = []
+    with spark_session(settings, "compare") as spark:
+        start = last_day(end_of(spark, log), zone) if start is None else start
+        if "impressions" in testable_logs(spark, dataset, start, must=None):
+            clicks = _compare_rankers(spark, dataset, settings, start, names)
+        else:
+            notes.append("Rankers are not compared: that needs impressions on both sides.")
+    return Comparison(start, dataset.simulated, dataset.fingerprint, clicks, recall, notes)
+
+
+def _compare_rankers(
+    spark: SparkSession,
+    dataset: Dataset,
+    settings: Settings,
+    split: int,
+    names: Sequence[RankerName],
+) -> list[Row]:
+    with progress("Building the catalog"):
+        stock = take_stock(spark, dataset, split)
+    inputs = (spark, dataset, stock.catalog, stock.profiles, settings, split)
+    clicks = learn_clicks(*inputs, rankers=names)
+    with (
+        progress("Predicting the test period's clicks"),
+        predicted(spark, dataset, clicks, settings, split) as (rows, _, methods),
+    ):
+        rivals = [name for name in RIVALS if name in methods]
+        scores = plain(score_clicks(rows, methods, clicks.linear.overall_ctr, rivals)[0])
+    regression = {"bytes": clicks.linear.weights.nbytes, "serve_microseconds": 0}
+    reports = {each["name"]: each for each in clicks.report["rankers"]}
+    reports["lr"] = clicks.report | regression
+    found = []
+    for each in scores:
+        row = {"kind": "ranker", "method": each["method"]}
+        row |= {name: each.get(name, {}) for name in _QUALITY}
+        if report := reports.get(each["method"]):
+            row["train_seconds"] = report["cpu_seconds"]
+            row |= {name: report[name] for name in ("wall_seconds", "bytes", "serve_microseconds")}
+        found.append(row)
+    return sorted(found, key=lambda row: -(row["auc"]["value"] or 0))
