@@ -9,7 +9,7 @@ from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
 from freshrank.schemas.asyncapi import asyncapi
 from freshrank.schemas.settings import Settings
 from freshrank.serving import metrics
-from freshrank.serving.http.admin import user_endpoints
+from freshrank.serving.http.admin import change_endpoints, user_endpoints
 from freshrank.serving.http.app import App
 from freshrank.serving.http.asking import asking_endpoints
 from freshrank.serving.http.batches import Batcher
@@ -49,6 +49,7 @@ def http_api(
         endpoints = [
             *asking_endpoints(ranking),
             *intake_endpoints(settings, live, publisher),
+            *change_endpoints(publisher),
             *user_endpoints(settings, live),
             *more,
             Endpoint("GET", "/healthz", fixed(Reply(b"ok\n", _TEXT)), "open", "Check for life"),

@@ -11,6 +11,7 @@ from freshrank.serving.http.replies import HttpError
 
 Job = TypeVar("Job")
 Result = TypeVar("Result")
+_Call = tuple[Sequence[Job], asyncio.Future[list[Result]]]
 _MAX_WAITING = 5000
 
 
@@ -21,7 +22,8 @@ class Batcher(Generic[Job, Result]):
         self, work: Callable[[Sequence[Job]], list[Result]], max_batch: int, name: str
     ) -> None:
         self._work, self._max_batch, self._open = work, max_batch, 0
-        self._waiting = SimpleQueue[tuple[Sequence[Job], asyncio.Future[list[Result]]]]()
+        self._arrived: list[_Call[Job, Result]] = []
+        self._waiting = SimpleQueue[_Call[Job, Result]]()
         threading.Thread(None, self._run, name, daemon=True).start()
 
     def require_room(self) -> None:
@@ -30,14 +32,21 @@ class Batcher(Generic[Job, Result]):
 
     async def do(self, jobs: Sequence[Job]) -> list[Result]:
         self.require_room()
-        promise = asyncio.get_running_loop().create_future()
-        self._waiting.put((jobs, promise))
+        promise: asyncio.Future[list[Result]] = asyncio.Future()
+        if not self._arrived:
+            promise.get_loop().call_soon(self._hand_over)
+        self._arrived.append((jobs, promise))
         self._open += len(jobs)
         try:
-            results: list[Result] = await promise
+            return await promise
         finally:
             self._open -= len(jobs)
-        return results
+
+    def _hand_over(self) -> None:
+        """Once for each turn of the loop, or the thread would start on its first call alone."""
+        for call in self._arrived:
+            self._waiting.put(call)
+        self._arrived.clear()
 
     def _run(self) -> None:
         while True:

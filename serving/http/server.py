@@ -25,6 +25,21 @@ _GRACE_SECONDS = 3
 _IDLE_SECONDS = 75
 
 
+class _OneWrite:
+    """Sends a reply's head with its body. uvicorn would spend a system call on each."""
+
+    def __init__(self, transport: asyncio.Transport) -> None:
+        self._transport, self.close = transport, transport.close
+        self._head: bytes | None = None
+
+    def write(self, data: bytes) -> None:
+        if self._head is None:
+            self._head = data
+        else:
+            self._transport.write(self._head + data)
+            self._head = b""
+
+
 class _BoundedProtocol(HttpToolsProtocol):
     """uvicorn would wait for a request for ever, and gather its headers without end."""
 
@@ -59,6 +74,8 @@ class _BoundedProtocol(HttpToolsProtocol):
     def on_headers_complete(self) -> None:
         self._in_body = True
         super().on_headers_complete()
+        if not self.expect_100_continue and self.scope["method"] != "HEAD":
+            self.cycle.transport = _OneWrite(self.transport)  # type: ignore[assignment]
 
     def on_message_complete(self) -> None:
         self._bytes, self._in_body, self._arriving = 0, False, False

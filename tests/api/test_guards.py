@@ -1,6 +1,7 @@
 """Keys, origins and limits, on servers in this process whose handlers the tests control."""
 
 import asyncio
+import re
 import socket
 import threading
 from concurrent.futures import ThreadPoolExecutor, as_completed
@@ -133,6 +134,14 @@ def test_endless_headers_and_broken_http_are_cut_off(echo):
         assert broken.recv(1000).startswith(b"HTTP/1.1 400")
 
 
+def test_head_expect_and_pipelining_get_their_replies(echo):
+    assert call(echo, "/public", method="HEAD")[:2] == (200, "")
+    with link(echo, HEAD + b"Content-Length: 3\r\nExpect: 100-continue\r\n\r\n") as polite:
+        assert polite.recv(1000).startswith(b"HTTP/1.1 100")
+        polite.sendall(b'"x"' + HEAD + b'Content-Length: 4\r\nConnection: close\r\n\r\n"xy"')
+        assert re.findall(rb"\r\n\r\n(.)", polite.makefile("rb").read()) == [b"1", b"2"]
+
+
 def test_slow_senders_hold_a_bounded_place_for_a_bounded_time(echo, monkeypatch):
     monkeypatch.setattr(server, "_ARRIVAL_SECONDS", 1)
     monkeypatch.setattr(app, "_MAX_HELD_BYTES", 1000)
@@ -185,18 +194,15 @@ def test_overload_and_an_absent_kafka_are_503s_that_block_nothing(cli, nowhere, 
 
 
 def test_a_fault_in_one_call_fails_no_other_of_its_batch():
-    free, sizes = threading.Event(), []
+    sizes = []
 
     def invert(numbers):
-        free.wait(30)
         sizes.append(len(numbers))
         return [1 / number for number in numbers]
 
     async def together():
         batcher = batches.Batcher(invert, 100, "test")
         calls = [asyncio.create_task(batcher.do([number])) for number in (1, 2, 0, 4)]
-        await asyncio.sleep(0)
-        free.set()
         return await asyncio.gather(*calls, return_exceptions=True)
 
     *first, failed, last = asyncio.run(together())

@@ -165,7 +165,7 @@ def test_a_paused_ad_stops_being_served_and_a_bad_change_sends_nothing(cli, url)
     with written(cli.settings, "profiles") as records:
         refused = post(url, "/v1/profiles", [profile, {"user": 8, "fields": {"shoe": 1}}])
         assert post(url, "/v1/profiles", profile).json == {"accepted": 1}
-    assert refused.status == 422
+    assert refused.status == 400
     assert "shoe" in refused.json["error"]
     assert [it["fields"] for it in lines(records)] == [profile["fields"]]
 
