@@ -75,6 +75,7 @@ class Publisher:
                 refusal, retry_at = str(error), time.monotonic() + _RETRY_SECONDS
                 _settle(parcel, kafka.KafkaUnavailableError(refusal))
             except Exception as error:
+                self._failed = self._producer
                 _settle(parcel, error)
         self._disconnect()
 

@@ -42,7 +42,7 @@ class Client:
     def __init__(
         self, target: str | KafkaSettings, *, api_key: str = "", timeout: float = TIMEOUT
     ) -> None:
-        self._open = lambda: AsyncClient(target, api_key=api_key, timeout=timeout)
+        self._open = functools.partial(AsyncClient, target, api_key=api_key, timeout=timeout)
         self._lock, self._closed = threading.Lock(), False
         self._inherited: list[object] = []
         self._start()
