@@ -24,6 +24,7 @@ from freshrank.offline.outputs import check_writable, replacing
 from freshrank.schemas.errors import UserError
 from freshrank.schemas.messages import Item
 from freshrank.schemas.settings import Settings
+from freshrank.stores.changes.summary import summary_file
 from freshrank.stores.files import locate
 from freshrank.stores.models import LiveModel
 from freshrank.stores.progress import progress
@@ -72,6 +73,12 @@ def export(directory: str | None, to: str, count: int, settings: Settings) -> Ex
         if not to.lower().endswith(".parquet"):
             raise UserError(f"--to is {to!r}. Give `redis`, or a file name that ends in .parquet.")
         check_writable(to)
+    was_changed = summary_file(settings, settings.kafka.topic("catalog")).exists()
+    if was_changed and not settings.kafka.bootstrap:
+        raise UserError(
+            "The catalog has live changes, and Kafka is not running, so the lists could hold "
+            "paused ads. Start it with `freshrank up`, or set `kafka.bootstrap`."
+        )
     model = LiveModel(settings).current()
     version, score = model.version, "click-rate" if model.predicts_clicks else "interest"
     if settings.redis.url:

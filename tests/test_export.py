@@ -4,6 +4,7 @@ import json
 
 import numpy as np
 import pandas as pd
+import pyarrow.parquet as pq
 import pytest
 from msgspec.structs import replace
 
@@ -16,11 +17,14 @@ from freshrank.core.update import ACTION, FEEDBACK, Updater
 from freshrank.offline.export import export
 from freshrank.offline.train import train
 from freshrank.producers.simulator import simulate
+from freshrank.schemas.changes import AdChange
 from freshrank.schemas.errors import UserError
+from freshrank.stores.changes import publish_changes
 from freshrank.stores.models import ModelStore
 from freshrank.stores.redis_client import connect
 from freshrank.stores.redis_keys import Keys
 from freshrank.stores.tables import ingest, labels
+from tests.core.shop import NOON, Folder, event, shop
 
 N = 7
 
@@ -118,3 +122,13 @@ def test_without_a_folder_it_ranks_the_states_in_redis(settings, expected, tmp_p
 def test_mistakes_are_named_before_any_work(bare_cli, to, message):
     failed = bare_cli("export", ".", "--to", to, check=False)
     assert (failed.returncode, message in failed.stderr) == (1, True)
+
+
+def test_lists_heed_the_live_catalog(spark, new_settings, tmp_path):
+    settings, file = new_settings(), str(tmp_path / "top.parquet")
+    ModelStore(settings).publish(shop(), settings, "", {})
+    state = Folder(shop())([event(NOON, category=0)])
+    connect(settings).set(Keys(settings).states(np.array([7]))[0], state, ex=600)
+    publish_changes(settings, [AdChange(0, "paused"), AdChange("bear", category=0)])
+    export(None, file, 3, settings)
+    assert pq.read_table(file)["ad"].to_pylist() == ["bear", "1", "2"]

@@ -47,10 +47,12 @@ class Follower:
         self._lock, self._stop = threading.Lock(), threading.Event()
         self._watched: list[tuple[weakref.ref[Words], Index]] = []
         self._waiting: list[pa.Table] = []
-        self._erased, self._unsaved, self._warn_at = False, 0, 0.0
+        self._erased, self._warn_at = False, 0.0
         schema = parse([]).changes.schema
         summary, self._offset = load_summary(settings, topic, schema)
         self._edits = merge(no_edits(schema), [summary])
+        # The first change is saved at once, as a sign to commands that run without Kafka.
+        self._unsaved = 0 if self._offset else _SUMMARY_LINES - 1
         if self._offset < topic.first[0]:
             self._offset = topic.first[0]
             _log.warning(
@@ -88,7 +90,7 @@ class Follower:
             del self._waiting[: len(parts)]
         self._unsaved += sum(map(len, parts))
         due = self._unsaved >= max(_SUMMARY_LINES, len(self._edits.rows) // 4)
-        if due or (erased and summary_file(self._settings, self.topic).exists()):
+        if due or (erased and summary_file(self._settings, self.topic.name).exists()):
             save_summary(self._settings, self.topic, self._edits.rows, offset)
             self._unsaved = 0
         return self._edits

@@ -18,14 +18,16 @@ FORMAT = 1
 _log = logging.getLogger(__name__)
 
 
-def summary_file(settings: Settings, topic: TopicInfo) -> Path:
-    return settings.home_path / "changes" / f"{topic.name}.parquet"
+def summary_file(settings: Settings, topic: str) -> Path:
+    return settings.home_path / "changes" / f"{topic}.parquet"
 
 
 def load_summary(settings: Settings, topic: TopicInfo, schema: pa.Schema) -> tuple[pa.Table, int]:
     """The changes, and the offset to read on from."""
     try:
-        with pq.ParquetFile(summary_file(settings, topic), page_checksum_verification=True) as file:
+        with pq.ParquetFile(
+            summary_file(settings, topic.name), page_checksum_verification=True
+        ) as file:
             rows = file.read(use_threads=False)
         about = rows.schema.metadata or {}
         offset = int(about[b"offset"])
@@ -39,7 +41,7 @@ def load_summary(settings: Settings, topic: TopicInfo, schema: pa.Schema) -> tup
 
 def save_summary(settings: Settings, topic: TopicInfo, rows: pa.Table, offset: int) -> None:
     about = {"format": str(FORMAT), "topic_id": topic.id, "offset": str(offset)}
-    content, file = pa.BufferOutputStream(), summary_file(settings, topic)
+    content, file = pa.BufferOutputStream(), summary_file(settings, topic.name)
     rows = rows.replace_schema_metadata(about)
     pq.write_table(rows, content, use_dictionary=False, write_page_checksum=True)
     try:

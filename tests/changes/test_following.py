@@ -17,6 +17,7 @@ from freshrank.core.catalog import are_paused
 from freshrank.core.ids import id_key, id_keys
 from freshrank.core.lookup import find_all
 from freshrank.core.profiles import profile_codes
+from freshrank.offline.export import export
 from freshrank.schemas.changes import AdChange, ProfileChange
 from freshrank.schemas.errors import UserError
 from freshrank.schemas.messages import Request
@@ -161,6 +162,14 @@ def test_nothing_is_sent_if_one_change_is_bad(settings):
     with pytest.raises(UserError, match="price"):
         publish_changes(settings, [AdChange(1, "paused"), AdChange(2, price=-1)])
     assert stopped(LiveModel(settings).current(), 1) == [False]
+
+
+def test_an_export_without_kafka_is_refused_once_there_are_changes(settings):
+    publish_changes(settings, [AdChange(1, "paused")])
+    LiveModel(settings).current()
+    without = replace(settings, kafka=replace(settings.kafka, bootstrap=""))
+    with pytest.raises(UserError, match="paused ads"):
+        export(None, "redis", 10, without)
 
 
 def test_a_recreated_topic_is_read_anew(settings):
