@@ -14,7 +14,7 @@ from msgspec.structs import replace
 from freshrank.schemas.errors import UserError
 from freshrank.schemas.messages import Response
 from freshrank.schemas.settings.serve import ServeSettings
-from freshrank.serving.http import Endpoint, api, app, batches, server
+from freshrank.serving.http import Endpoint, api, app, batches, protocol, server
 from freshrank.serving.http.guard import ApiKeys
 from freshrank.stores.models import LiveModel
 from tests.api.workers import call, post
@@ -142,8 +142,13 @@ def test_head_expect_and_pipelining_get_their_replies(echo):
         assert re.findall(rb"\r\n\r\n(.)", polite.makefile("rb").read()) == [b"1", b"2"]
 
 
+def test_an_offer_of_http_2_loses_no_body(echo):
+    offer = {"Connection": "Upgrade, HTTP2-Settings", "Upgrade": "h2c", "HTTP2-Settings": "AA"}
+    assert post(echo, "/echo", '"abc"', offer).json == 3
+
+
 def test_slow_senders_hold_a_bounded_place_for_a_bounded_time(echo, monkeypatch):
-    monkeypatch.setattr(server, "_ARRIVAL_SECONDS", 1)
+    monkeypatch.setattr(protocol, "_ARRIVAL_SECONDS", 1)
     monkeypatch.setattr(app, "_MAX_HELD_BYTES", 1000)
     with link(echo, HEAD) as head, link(echo, HEAD + b"Content-Length: 999\r\n\r\n[") as body:
         until(lambda: post(echo, "/echo", '"x"').status == 503, 5)
