@@ -13,7 +13,7 @@ from freshrank.stores.learnt.updates import CHANGE
 
 _JUDGED_EXAMPLES = 20_000  # the half-life of the running losses
 # A weight of an id is taken to be unsure. One of a level is as sure as its share of the training.
-_ID_PRIOR, _LEVEL_PRIOR, _LEVEL_SHARE = 100.0, 100.0, 0.25
+_ID_PRIOR, _LEVEL_PRIOR, _LEVEL_SHARE = 200.0, 300.0, 0.25
 _UNTRAINED_INTERCEPT_PRIOR = 3.0
 # Differences between the losses, in standard errors, that end serving and that first allow it.
 _WORSE, _EARNED = 1.0, -3.0
