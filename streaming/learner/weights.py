@@ -17,6 +17,7 @@ _ID_PRIOR, _LEVEL_PRIOR, _LEVEL_SHARE = 200.0, 300.0, 0.25
 _UNTRAINED_INTERCEPT_PRIOR = 3.0
 # Differences between the losses, in standard errors, that end serving and that first allow it.
 _WORSE, _EARNED = 1.0, -3.0
+_LEAST_CLICKS = 100  # with fewer, a standard error says too little
 _EXPECTED_CLICKS = 100  # with none of that many, clicks are most likely not being reported
 
 
@@ -42,8 +43,10 @@ class OnlineWeights:
             self.online = False
         elif self.online:
             self.online = excess <= _WORSE
+        elif self.trained:
+            self.online = excess < 0
         else:
-            self.online = excess < (0 if self.trained else _EARNED)
+            self.online = excess < _EARNED and int(self.scores["clicks"][0]) >= _LEAST_CLICKS
 
     def losses(self) -> tuple[float, float] | tuple[None, None]:
         """The running log losses of the online and of the starting weights."""
@@ -94,9 +97,7 @@ class OnlineWeights:
     def _hears_no_clicks(self) -> bool:
         [score] = self.scores
         expected = score["recent_examples"] * self._linear.overall_ctr
-        # Untrained weights can earn a place only on clicks, however few impressions there are.
-        needed = expected > _EXPECTED_CLICKS or (expected > 0 and not self.trained)
-        return bool(needed and score["recent_clicks"] < 1)
+        return bool(expected > _EXPECTED_CLICKS and score["recent_clicks"] < 1)
 
 
 def _priors(linear: Linear, rows: int) -> Floats:
