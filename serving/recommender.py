@@ -3,21 +3,26 @@
 import logging
 import time
 from collections.abc import Callable, Sequence
-from typing import Protocol
+from typing import Literal, Protocol
 
-import msgspec
 import numpy as np
 
 from freshrank.core.arrays import Longs, Records
-from freshrank.core.catalog import are_paused
-from freshrank.core.ids import id_keys
-from freshrank.core.lookup import find_all
+from freshrank.core.candidates import EXPLORED
+from freshrank.core.ids import NO_ID, id_keys
 from freshrank.core.model import Model, given_ids
-from freshrank.core.ranking import KNOWN, QUERY, UNKNOWN, Ranked, Ranker
+from freshrank.core.ranking import EXPORTED, KNOWN, QUERY, UNREADABLE, Ranked, Ranker
 from freshrank.core.rules import rules_from
-from freshrank.core.state import join_states
+from freshrank.core.session import without_events
+from freshrank.core.state import States, join_states
+from freshrank.core.wishes import OWN_ADS, SESSION, Offers, Wishes
 from freshrank.schemas.messages import Item, Request, Response
 from freshrank.schemas.settings import Settings
+from freshrank.serving.exported import ExportedLists
+from freshrank.serving.metrics import STAGES
+from freshrank.serving.reasons import explain
+from freshrank.serving.requests import refusal
+from freshrank.serving.wishes import read_wishes
 from freshrank.stores.models import LiveModel
 from freshrank.stores.redis_client import (
     REDIS_ERRORS,
@@ -32,6 +37,8 @@ log = logging.getLogger(__name__)
 
 # Also how long Redis is left alone after it fails, so that answers do not each wait for it.
 _REDIS_PATIENCE_SECONDS = 1.0
+# `ctr` has nine decimals, and stays clear of 0 and 1 so that it has a logit.
+_DIGITS, _LEAST_RATE = 9, 1e-9
 
 
 class Live(Protocol):
@@ -42,70 +49,71 @@ class Live(Protocol):
 OnServed = Callable[[Model, Sequence[Request], Records, Ranked], None]
 
 
-class _Exported(msgspec.Struct):
-    model: str
-    items: list[Item]
-
-
 class Recommender:
     """Not thread-safe."""
 
     def __init__(
         self, settings: Settings, live: Live | None = None, on_served: OnServed | None = None
     ) -> None:
-        self._on_served = on_served
         self._settings, self._keys = settings, Keys(settings)
-        self._live = live or LiveModel(settings)
+        self._live, self._on_served = live or LiveModel(settings), on_served
         self._ranker = Ranker(self._live.current(), rules_from(settings))
+        self._exported = ExportedLists()
         self._redis: Client | None = None
         self._retry_at = 0.0
 
     def answer(self, requests: Sequence[Request]) -> list[Response]:
+        if not requests:
+            return []
+        watch, now = STAGES.stopwatch(), int(time.time())
         if (model := self._live.current()) is not self._ranker.model:
             self._ranker = Ranker(model, self._ranker.rules)
+        wishes, faults = read_wishes(requests, now, self._settings, model.catalog)
+        if faults:
+            others = iter(self.answer([it for i, it in enumerate(requests) if i not in faults]))
+            return [
+                refusal(it.id, it.user, faults[i]) if i in faults else next(others)
+                for i, it in enumerate(requests)
+            ]
         queries = np.empty(len(requests), QUERY)
         queries["user"] = users = id_keys([request.user for request in requests])[0]
         queries["slot"] = id_keys([request.slot for request in requests])[0]
         queries["time"] = [request.time or 0 for request in requests]
         queries["count"] = [request.n for request in requests]
+        watch.lap("parse")
         stored = self._read(self._keys.states(users))
         states = join_states(stored or [None] * len(requests))
-        ranked = self._ranker.rank(queries, states, int(time.time()))
+        offers, versions = self._read_exported(users, states, wishes)
+        watch.lap("read")
+        ranked = self._ranker.rank(queries, states, now, wishes, offers)
+        watch.lap("rank")
         if self._on_served:
             self._on_served(model, requests, queries, ranked)
-        ids = given_ids(model.ad_labels, ranked.ads)
-        items = list(map(Item, ids, ranked.scores.astype(np.float64).round(9).tolist()))
-        starts, version = ranked.starts.tolist(), model.version
-        responses = [
-            Response(
-                v=1,
-                id=request.id,
-                user=request.user,
-                items=items[starts[i] : starts[i + 1]],
-                model=version,
-                score="click-rate" if model.predicts_clicks else "interest",
-            )
-            for i, request in enumerate(requests)
-        ]
-        for i in np.flatnonzero(ranked.standing != KNOWN).tolist():
-            unknown = stored and ranked.standing[i] == UNKNOWN
-            responses[i].fallback = "unknown-user" if unknown else "state-unavailable"
-        if stored and None in stored:
-            self._use_exported(users, np.flatnonzero(ranked.standing == UNKNOWN), responses)
+        responses = _responses(model, requests, ranked)
+        standing = (
+            ranked.standing if stored else np.where(users == NO_ID, ranked.standing, UNREADABLE)
+        )
+        for i in np.flatnonzero(standing != KNOWN).tolist():
+            if standing[i] == EXPORTED:
+                responses[i].model, responses[i].fallback = versions[i], "exported"
+            else:
+                unreadable = standing[i] == UNREADABLE
+                responses[i].fallback = "state-unavailable" if unreadable else "unknown-user"
+        watch.lap("respond")
         return responses
 
-    def _use_exported(self, users: Longs, unknown: Longs, responses: list[Response]) -> None:
-        """A list that `export` wrote knows more about a user than no state does."""
-        catalog, lists = self._ranker.model.catalog, self._read(self._keys.tops(users[unknown]))
-        for i, value in zip(unknown.tolist(), lists or (), strict=False):
-            if value:
-                exported, response = msgspec.json.decode(value, type=_Exported), responses[i]
-                rows = find_all(catalog.lookup, id_keys([item.ad for item in exported.items])[0])
-                active = ~are_paused(catalog, rows)
-                items = [item for item, ok in zip(exported.items, active, strict=True) if ok]
-                if len(items) >= len(response.items):
-                    response.items = items[: len(response.items)]
-                    response.model, response.fallback = exported.model, "exported"
+    def _read_exported(
+        self, users: Longs, states: States, wishes: Wishes
+    ) -> tuple[Offers | None, dict[int, str]]:
+        """A list that `export` wrote knows more about a user than a state with no events does."""
+        places = without_events(states)
+        if len(places):
+            sizes = wishes.records["sizes"][wishes.places[places]]
+            places = places[(users[places] != NO_ID) & (sizes[:, [OWN_ADS, SESSION]] < 0).all(1)]
+        if len(places) and (values := self._read(self._keys.tops(users[places]))):
+            catalog = self._ranker.model.catalog
+            return self._exported.offers(len(users), places.tolist(), values, catalog)
+        return None, {}
 
     def _read(self, keys: list[bytes]) -> list[bytes | None] | None:
         """None while Redis is down."""
@@ -123,3 +131,28 @@ class Recommender:
             log.info("Redis is back.")
             self._retry_at = 0.0
         return values
+
+
+def _responses(model: Model, requests: Sequence[Request], ranked: Ranked) -> list[Response]:
+    rates = ranked.scores.astype(np.float64).round(_DIGITS).clip(_LEAST_RATE, 1 - _LEAST_RATE)
+    items = list(map(Item, given_ids(model.ad_labels, ranked.ads), rates.tolist()))
+    for at in np.flatnonzero(ranked.origins == EXPLORED).tolist():
+        items[at].propensity = float(f"{ranked.propensities[at]:.6g}")
+    if any(asking := [request.explain for request in requests]):
+        places = np.flatnonzero(np.repeat(asking, np.diff(ranked.starts)))
+        reasons = explain(model, ranked, places, rates[places])
+        for at, why in zip(places.tolist(), reasons, strict=True):
+            items[at].why = why
+    starts, version = ranked.starts.tolist(), model.version
+    score: Literal["click-rate", "interest"] = "click-rate" if model.predicts_clicks else "interest"
+    return [
+        Response(
+            v=1,
+            id=request.id,
+            user=request.user,
+            items=items[starts[i] : starts[i + 1]],
+            model=version,
+            score=score,
+        )
+        for i, request in enumerate(requests)
+    ]

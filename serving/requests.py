@@ -29,4 +29,8 @@ def read_request(value: bytes | None) -> Request | Response:
         id_: Id | None = _decode_id(value).id
     except _BAD_INPUT:
         id_ = None
-    return Response(v=1, id=id_, user=None, items=[], error=f"Bad request: {problem}")
+    return refusal(id_, None, problem)
+
+
+def refusal(id_: Id | None, user: Id | None, problem: str) -> Response:
+    return Response(v=1, id=id_, user=user, items=[], error=f"Bad request: {problem}")

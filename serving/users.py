@@ -1,5 +1,6 @@
 """What the system knows about users, with their ids as they were given."""
 
+import time
 from collections.abc import Iterator, Sequence
 
 import numpy as np
@@ -7,7 +8,7 @@ from msgspec import Struct
 
 from freshrank.core.ids import id_keys
 from freshrank.core.lookup import ABSENT
-from freshrank.core.model import Model
+from freshrank.core.model import Model, given_ids
 from freshrank.core.portrait import Interests, Portraitist
 from freshrank.core.rules import rules_from
 from freshrank.core.taste import ORIGINS
@@ -33,38 +34,41 @@ class UserView(Struct):
     categories: list[Interest]
     brands: list[Interest]
     recall: list[Id]
+    clock: int  # the Unix second as of which the user's requests are ranked
 
 
 def view_users(
     users: Sequence[Id], states: UserStates, model: Model, settings: Settings
 ) -> Iterator[UserView]:
     portraitist, keys = Portraitist(model, rules_from(settings)), id_keys(users)[0]
+    now = int(time.time())
     for user, key, stored in zip(users, keys.tolist(), states.fetch(keys), strict=True):
         if not stored:
-            yield UserView(user, 0, 0, 0, [], [], [])
+            yield UserView(user, 0, 0, 0, [], [], [], now)
             continue
         try:
-            portrait = portraitist.draw(key, stored)
+            portrait = portraitist.draw(key, stored, now)
         except UnreadableStateError as error:
             raise UserError(str(error)) from None
         categories, brands = (
             _spell(interests, axis, states, model)
             for axis, interests in enumerate(portrait.interests)
         )
-        recall = model.ad_labels["id"].take(portrait.recall).to_pylist()
-        yield UserView(
-            user, portrait.events, portrait.shown, portrait.clicked, categories, brands, recall
-        )
+        recall = given_ids(model.ad_labels, portrait.recall)
+        counts = (portrait.events, portrait.shown, portrait.clicked)
+        yield UserView(user, *counts, categories, brands, recall, portrait.moment)
 
 
 def _spell(interests: Interests, axis: int, states: UserStates, model: Model) -> list[Interest]:
-    labels = model.axis_labels[axis].take(np.maximum(interests.rows, 0)).to_pylist()
+    labels, rows = model.axis_labels[axis], np.maximum(interests.rows, 0)
+    ids, names = given_ids(labels, rows), labels["name"].take(rows).to_pylist()
     new = states.names(interests.keys[interests.rows == ABSENT].tolist())
     sources = (*ORIGINS, *model.sources)
-    columns = zip(labels, *(column.tolist() for column in interests), strict=True)
+    columns = zip(ids, names, *(column.tolist() for column in interests), strict=True)
     return [
         Interest(new.get(key, key), round(score, 6), sources[origin])
         if row == ABSENT
-        else Interest(label["id"], round(score, 6), sources[origin], label["name"])
-        for label, key, row, score, origin in columns
+        else Interest(id_, round(score, 6), sources[origin], name)
+        for id_, name, key, row, score, origin in columns
+        if row != ABSENT or key >= 0 or key in new  # a hash whose text has expired tells nothing
     ]

@@ -35,7 +35,7 @@ def split(rng, actions):
 
 def categories(model, stored, settings=DEFAULTS):
     """Scores by key, best first."""
-    found = Portraitist(model, rules_from(settings)).draw(1, stored).interests[0]
+    found = Portraitist(model, rules_from(settings)).draw(1, stored, NOON).interests[0]
     return dict(zip(found.keys.tolist(), found.scores.tolist(), strict=True))
 
 
