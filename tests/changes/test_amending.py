@@ -175,7 +175,7 @@ def test_a_plan_is_never_misread_by_a_process_that_saw_other_changes():
     for planner in models:
         stored = Folder(planner)([event(NOON, category=id_key("toys"))] * 2)
         for reader, has_bear in zip(models, [False, True, False, True], strict=True):
-            recall = Portraitist(reader, rules_from(DEFAULTS)).draw(1, stored).recall
+            recall = Portraitist(reader, rules_from(DEFAULTS)).draw(1, stored, NOON).recall
             assert given_ids(reader.ad_labels, recall[:1]) == ["bear" if has_bear else 0]
 
 

@@ -103,7 +103,8 @@ def test_counts_and_segment_ads_come_from_the_training_rows(tested, inputs, clic
 
 
 def test_the_served_score_is_the_training_score(tested, inputs, settings, clicks):
-    events, rules = inputs.dataset.behaviors.read().to_pandas(), rules_from(settings)
+    tireless = replace(settings, fatigue=replace(settings.fatigue, unclicked=0, ad_cap=0))
+    events, rules = inputs.dataset.behaviors.read().to_pandas(), rules_from(tireless)
     slots = inputs.dataset.impressions.read()["slot"].to_numpy()
     assert id_key("top") in slots
     catalog = order_ads(clicks.catalog, clicks.quality)
