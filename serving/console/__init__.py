@@ -7,6 +7,7 @@ from freshrank.schemas.settings import Settings
 from freshrank.serving.console.files import file_endpoints
 from freshrank.serving.console.history import History
 from freshrank.serving.console.people import People
+from freshrank.serving.console.results import result_endpoints
 from freshrank.serving.console.things import thing_endpoints
 from freshrank.serving.console.versions import version_endpoints
 from freshrank.serving.http import Endpoint
@@ -23,4 +24,5 @@ def console(settings: Settings, live: LiveModel) -> Iterator[list[Endpoint]]:
             *people.endpoints(),
             *thing_endpoints(settings, live),
             *version_endpoints(settings),
+            *result_endpoints(settings),
         ]

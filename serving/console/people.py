@@ -1,16 +1,16 @@
-"""Users for the playground: who was active lately, and how far the stream has got with one."""
+"""Users for the playground: who was active lately, and whether the stream has reached one."""
 
 from collections.abc import Iterator
 from contextlib import closing, suppress
 from itertools import islice
+from typing import Annotated
 
 import msgspec
-import numpy as np
 from kafka.errors import UnknownTopicOrPartitionError
-from msgspec import Struct
+from msgspec import Meta, Struct
 
 from freshrank.core.ids import id_keys
-from freshrank.core.state import HEADER
+from freshrank.core.state import STAMP_BYTES
 from freshrank.schemas.calls import UserQuery
 from freshrank.schemas.messages import Id
 from freshrank.schemas.settings import Settings
@@ -24,11 +24,8 @@ _PARTITIONS, _RECORDS, _LINES = 2, 6, 200  # how much of the topic's end is read
 _PATIENCE_SECONDS = 2.0
 
 
-class Tally(Struct):
-    """What the stream has applied for a user."""
-
-    events: int
-    clicks: int
+class Stamp(Struct):
+    stamp: Annotated[str, Meta(description="Changes whenever the stream writes the user's state.")]
 
 
 class _Line(Struct):
@@ -41,13 +38,10 @@ class People:
         self._redis: Client | None = None
 
     def endpoints(self) -> list[Endpoint]:
-        recent, tally = (
-            "List a few users who were active lately",
-            "Count a user's events and clicks",
-        )
+        recent, stamp = "List a few users who were active lately", "Tell whether a user has changed"
         return [
             Endpoint("GET", "/v1/console/users", self._recent, "admin", recent, None, list[Id]),
-            Endpoint("GET", "/v1/console/tally", self._tally, "admin", tally, UserQuery, Tally),
+            Endpoint("GET", "/v1/console/stamp", self._stamp, "admin", stamp, UserQuery, Stamp),
         ]
 
     def close(self) -> None:
@@ -58,11 +52,10 @@ class People:
         self._redis = self._redis or connect(self._settings, _PATIENCE_SECONDS)
         return UserStates(self._redis, self._settings).fetch(id_keys(users)[0])
 
-    def _tally(self, query: UserQuery) -> Tally:
+    def _stamp(self, query: UserQuery) -> Stamp:
         """One read and no more, since the playground asks until its action has arrived."""
         [state] = self._states([query.user])
-        [header] = np.frombuffer(state or bytes(HEADER.itemsize), HEADER, 1)
-        return Tally(int(header["events"]), int(header["clicked"]))
+        return Stamp((state or b"")[STAMP_BYTES].hex())
 
     def _recent(self) -> list[Id]:
         """From the topic, as Redis has only hashes of ids. Whoever was forgotten has no state."""

@@ -5,7 +5,7 @@ import { fill, h } from "../dom.js";
 import { dateTime, fixed, signed } from "../format.js";
 import { icon } from "../icons.js";
 import { ask, badge, notice, page, prose, table } from "../parts.js";
-import { onPulse, takePulse } from "../pulse.js";
+import { onPulse, pulse } from "../pulse.js";
 import { loader } from "../states.js";
 import { learning } from "./learning.js";
 import { showReport } from "./report.js";
@@ -33,7 +33,7 @@ export function models(_, signal) {
     } catch (error) {
       fill(outcome, notice("bad", "That failed.", error.message));
     }
-    takePulse();
+    refresh();
   }
 
   function row(it, live) {
@@ -54,7 +54,12 @@ export function models(_, signal) {
 
   const refresh = loader(list, () => get("models"), (versions) =>
     table(COLUMNS, versions.map((it) => row(it, versions.find(({ role }) => role === "live")))));
-  onPulse(refresh, signal);
+  // Listing reads every version's manifest, so it waits for a reason, or for some time.
+  let looks = 0, model = pulse.status?.model;
+  onPulse(() => {
+    if (++looks % 6 === 0 || model !== pulse.status?.model) refresh();
+    model = pulse.status?.model;
+  }, signal);
   refresh();
   return page("Models", prose("Each run of `freshrank train` adds a version. It goes live by itself unless the live one did better on validation."), null,
     learning(signal),

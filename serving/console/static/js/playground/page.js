@@ -55,7 +55,7 @@ export function playground(parameters, signal) {
       meter.waiting(what);
       try {
         const outcome = await follow(actor, action, () => signal.aborted || pulse.status?.streaming === false);
-        if (actor.user !== user) return;
+        if (actor.user !== user) return meter.idle();
         if (!outcome) return meter.failed("Sent, but not applied yet", "It is safe in Kafka, and counts once the stream reaches it.");
         await refresh(outcome);
         meter.measured(what, outcome.legs);
