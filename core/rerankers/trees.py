@@ -1,5 +1,7 @@
 """Boosted trees, scored by LightGBM."""
 
+import logging
+
 import lightgbm
 import numpy as np
 
@@ -9,6 +11,9 @@ from freshrank.core.reranking import Rerank, Reranker, Shortlist
 
 _NAMED_FIELDS = np.flatnonzero(NOMINAL)
 _MOST_CATEGORIES = 1024  # of a field: LightGBM's time and memory grow with them
+
+# It would otherwise print its remarks on stdout, some of them whatever its verbosity.
+lightgbm.register_logger(logging.getLogger(__name__), "debug", "debug")
 
 
 def tree_inputs(vocabulary: Vocabulary, fields: Ints) -> Floats:

@@ -12,7 +12,7 @@ from freshrank.offline.rankers.boosting import as_reranker, tune
 from freshrank.offline.rankers.machines import fit_machine
 from freshrank.offline.rankers.task import Task, Trained
 
-_RATE = 0.002  # boosting leaves the weights near their best, and a row has hundreds of them
+_RATE = 0.0005  # boosting leaves the weights near their best, and a row has hundreds of them
 
 
 def train(task: Task) -> Trained:

@@ -9,7 +9,7 @@ from freshrank.core.features import FIELDS
 from freshrank.core.rerankers.vocabulary import NOMINAL, RARE
 from freshrank.offline.rankers.task import Task
 
-_FIRST_SPREAD = 0.05
+_FIRST_SPREAD, _FIRST_GAIN = 0.05, 4.0
 
 
 def table(rows: int, dimensions: int) -> nn.Embedding:
@@ -50,9 +50,13 @@ class Tower(nn.Sequential):
 
     def __init__(self, task: Task, inputs: int) -> None:
         wide, dropout = task.settings.hidden, task.settings.dropout
+        first, second = nn.Linear(inputs, wide), nn.Linear(wide, wide // 2)
+        # Vectors are small. Behind PyTorch's usual weights, their penalty would outweigh all that
+        # an interaction says for them, and they would never grow.
+        nn.init.normal_(first.weight, std=_FIRST_GAIN / inputs**0.5)
+        nn.init.kaiming_normal_(second.weight)
         super().__init__(
-            *(nn.Linear(inputs, wide), nn.ReLU(), nn.Dropout(dropout)),
-            *(nn.Linear(wide, wide // 2), nn.ReLU(), nn.Dropout(dropout)),
-            nn.Linear(wide // 2, 1),
-            nn.Flatten(0),
+            *(first, nn.ReLU(), nn.Dropout(dropout)),
+            *(second, nn.ReLU(), nn.Dropout(dropout)),
+            *(nn.Linear(wide // 2, 1), nn.Flatten(0)),
         )

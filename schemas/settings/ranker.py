@@ -14,9 +14,9 @@ DEEP: tuple[RankerName, ...] = ("wide-deep", "deepfm", "dcn", "sequence")  # the
 class RankerSettings(Section, frozen=True):
     name: RankerName = "lr"
     epochs: Count = 30  # at most
-    patience: Count = 2  # epochs without a better validation loss
+    patience: Count = 3  # epochs without a better validation loss
     rate: Annotated[float, Meta(ge=0, le=1)] = 0.0  # 0: one that suits the ranker
-    l2: Annotated[float, Meta(ge=0, le=1e9)] = 30.0  # on what is learnt for one value of a field
+    l2: Annotated[float, Meta(ge=0, le=1e9)] = 20.0  # on what is learnt for one value of a field
     dimensions: Annotated[int, Meta(ge=2, le=64)] = 8  # of a value's vector
     trees: Annotated[int, Meta(ge=1, le=5000)] = 500  # at most
     hidden: Annotated[int, Meta(ge=8, le=1024)] = 64  # the width of a network's first layer
