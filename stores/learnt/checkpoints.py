@@ -62,7 +62,7 @@ class Checkpoints:
         # Offsets belong to one set of topics, while several sets may share their models.
         folder = f"learning-{settings.kafka.topic_prefix}"
         self._files, root = locate(settings.models_uri)
-        self._root = f"{root}/{folder}"
+        self._root, self._made = f"{root}/{folder}", False
         self.place = re.sub(r"(?<=://).*@", "", f"{settings.models_uri}/{folder}")
 
     def latest_run(self) -> int:
@@ -133,7 +133,9 @@ class Checkpoints:
 
     def _write(self, name: str, content: bytes) -> None:
         with storage_errors(self.place):
-            self._files.create_dir(self._root)
+            if not self._made:
+                self._files.create_dir(self._root)
+                self._made = True
             replace_file(self._files, f"{self._root}/{name}", content)
 
 

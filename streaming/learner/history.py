@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from freshrank.core.arrays import Longs
+from freshrank.core.arrays import Longs, Records
 from freshrank.streaming.learner.table import ENTRIES, ITEMS, REQUESTS, JoinTable
 
 _MARK_SECONDS, _MARKS_PER_RING = 10, 16
@@ -51,5 +51,5 @@ class History:
         return _last(gone[:, REQUESTS] | gone[:, ITEMS]), feedback
 
 
-def _last(holds: Longs) -> int:
+def _last(holds: Records) -> int:
     return int(np.flatnonzero(holds).max(initial=0))

@@ -15,7 +15,7 @@ from freshrank.schemas.settings import Settings
 from freshrank.stores import kafka
 from freshrank.stores.learnt.checkpoints import Checkpoints, read_status
 from freshrank.stores.models import LiveModel
-from freshrank.streaming.learner.lanes import READER, TOPICS
+from freshrank.streaming.learner.lanes import READER, TOPICS, TopicsChanged
 from freshrank.streaming.learner.session import METER, Session, Superseded
 
 _log = logging.getLogger(__name__)
@@ -57,7 +57,7 @@ def run(
             if until_caught_up and failures == _ATTEMPTS:
                 raise UserError(f"Online learning keeps failing: {error}") from error
             if str(error) != told:
-                unforeseen = not isinstance(error, KafkaError | UserError)
+                unforeseen = not isinstance(error, KafkaError | TopicsChanged | UserError)
                 _log.warning(
                     "The learner starts again from its checkpoint, after: %s",
                     error,

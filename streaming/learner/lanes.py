@@ -11,7 +11,7 @@ from operator import attrgetter
 from typing import Any
 
 from kafka import TopicPartition
-from kafka.errors import KafkaError, KafkaTimeoutError
+from kafka.errors import KafkaTimeoutError
 
 from freshrank.schemas.settings import Settings
 from freshrank.stores import kafka
@@ -23,7 +23,7 @@ _offset, _sent = attrgetter("offset"), attrgetter("timestamp")
 READER = {"auto_offset_reset": "none", "fetch_max_wait_ms": 20, "max_poll_records": _POLL_RECORDS}
 
 
-class TopicsChanged(KafkaError):
+class TopicsChanged(Exception):
     """The lanes must be found anew."""
 
 

@@ -19,7 +19,7 @@ from freshrank.stores.meters import Meter
 from freshrank.stores.models import LiveModel, ModelStore
 from freshrank.streaming.learner.history import History
 from freshrank.streaming.learner.intake import Intake
-from freshrank.streaming.learner.lanes import Lane, Lanes
+from freshrank.streaming.learner.lanes import Lane, Lanes, TopicsChanged
 from freshrank.streaming.learner.state import Learner
 
 _log = logging.getLogger(__name__)
@@ -57,7 +57,7 @@ class Session:
             self._learner.rebuilding, self._unpublished = False, True
             try:
                 self._learn(stopping, until_caught_up)
-            except KafkaError:
+            except (KafkaError, TopicsChanged):
                 self._save()  # the records that it holds may be gone from Kafka
                 raise
             self._publish()

@@ -58,7 +58,7 @@ def test_a_damaged_record_is_refused(model):
     fields = msgspec.msgpack.decode(good)
     edits = [{"v": 2}, {"layout": 1}, {"items": b""}, {"requests": b"abc"}, {"arm": "a" * 101}]
     for value in [None, b"{}", good[:-1], *(msgspec.msgpack.encode(fields | it) for it in edits)]:
-        with pytest.raises(ValueError, match="."):
+        with pytest.raises(ValueError, match=r"\w"):
             decode(value)
 
 
