@@ -23,7 +23,7 @@ class Behaviors:
     weights: dict[str, float] = field(default_factory=lambda: InterestSettings().weights)
     aliases: dict[str, str] = field(default_factory=dict)
     seen: Counter[str] = field(default_factory=Counter)
-    doubt: str = ""
+    doubts: list[str] = field(default_factory=list)
 
 
 def meaning(name: str) -> str | None:
@@ -40,16 +40,19 @@ def map_behaviors(spelt: Counter[str]) -> Behaviors:
     if meanings and not any(meanings.values()):
         commonest, rarest = next(iter(meanings)), next(reversed(meanings))
         meanings = {**dict.fromkeys(meanings, "cart"), rarest: "buy", commonest: "pv"}
-        found.doubt = (
+        found.doubts.append(
             "The behaviours' names do not say what they are, so the commonest is taken for a view, "
             "the rarest for a purchase, and the rest for a cart. Correct [interest.aliases]."
         )
+    elif meanings and "pv" not in meanings.values() and not meanings[top := next(iter(meanings))]:
+        meanings[top] = "pv"
+        found.doubts.append(f"The commonest behaviour, `{top}`, is taken for a view.")
     found.aliases = {
         name: it or OTHER for name, it in meanings.items() if name not in found.weights
     }
     if others := [name for name, ours in found.aliases.items() if ours == OTHER]:
         found.weights[OTHER] = _OTHER_WEIGHT
-        found.doubt = (
+        found.doubts.append(
             f"These behaviours count for almost nothing, as `{OTHER}`: {', '.join(others[:20])}. "
             "Change [interest.aliases] for any that shows interest."
         )

@@ -130,7 +130,7 @@ def _read_behaviors(log: TableDraft, draft: Draft) -> None:
         del log.columns["behavior"]
         return
     draft.behaviors = map_behaviors(names)
-    draft.checks += filter(None, [draft.behaviors.doubt])
+    draft.checks += draft.behaviors.doubts
     if not is_whole:
         draft.checks.append(
             f"The behaviours are those of the first {names.total():,} rows of {log.file}. "

@@ -110,10 +110,12 @@ def test_columns_with_unknown_names_are_told_by_their_values(folder):
     assert (data.behaviors.rows, data.ads.rows, data.impressions.rows) == (ROWS, 40, ROWS)
 
 
-def test_numbered_behaviours_are_guessed_by_rarity_and_marked(folder):
-    write(folder / "events.csv", ["user", "time", "action", "item"], log([1, 1, 1, 3, 3, 4]))
+@pytest.mark.parametrize(("cart", "buy"), [("3", "4"), ("basket", "order")])
+def test_behaviours_without_a_meaning_are_guessed_by_rarity_and_marked(folder, cart, buy):
+    actions = [1, 1, 1, cart, cart, buy]
+    write(folder / "events.csv", ["user", "time", "action", "item"], log(actions))
     draft, settings = drafted(folder)
-    assert settings.interest.aliases == {"1": "pv", "3": "cart", "4": "buy"}
+    assert settings.interest.aliases == {"1": "pv", cart: "cart", buy: "buy"}
     assert "commonest" in draft.checks[0]
 
 
