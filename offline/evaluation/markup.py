@@ -39,7 +39,7 @@ def side_by_side(*figures: str) -> str:
 
 def facts(values: Row) -> str:
     cards = "".join(
-        f"<div><dt>{escape(label(name))}</dt><dd>{escape(figure(value)[0])}</dd></div>"
+        f"<div><dt>{escape(label(name))}</dt><dd>{escape(_figure(name, value)[0])}</dd></div>"
         for name, value in values.items()
         if value is not None
     )
@@ -62,9 +62,13 @@ def table(title: str, rows: list[Row], ours: str | None = None) -> str:
     return f'<figure class="table">{caption}<table>{body}</table></figure>'
 
 
+def _figure(name: str, value: Any) -> tuple[str, str]:
+    is_time = name.rpartition(" ")[2] in ("start", "end", "until") and isinstance(value, int)
+    return figure(moment(value) if is_time else value)
+
+
 def _cell(name: str, value: Any) -> str:
-    is_time = name in ("start", "end") and isinstance(value, int)
-    text, interval = figure(moment(value) if is_time else value)
+    text, interval = _figure(name, value)
     return f"<td>{escape(text)}<small>{interval}</small></td>"
 
 
