@@ -37,7 +37,7 @@ def resend(context: Context) -> None:
     text = f"Sent {sent:,} lines again."
     if skipped:
         text += (
-            f" {skipped:,} were closed but not sent: lines too long to keep whole, or changes to "
+            f" {skipped:,} were closed but not sent: lines not kept whole, or changes to "
             "ads or profiles, which could override newer ones. Send those anew."
         )
     context.emit({"resent": sent, "skipped": skipped}, text)

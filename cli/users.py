@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from freshrank.cli.archive import erase_from_archive
 from freshrank.cli.common import Context, command, typed_id
 from freshrank.cli.stack import with_services
 
@@ -51,7 +52,7 @@ def _describe(view: "UserView") -> str:
 @app.command()
 @command
 def forget(context: Context, users: Users) -> None:
-    """Erase users' state for good: a rebuild does not bring it back."""
+    """Erase users' state and archived rows for good: a rebuild does not bring them back."""
     from freshrank.core.ids import id_key
     from freshrank.stores import erasures
     from freshrank.stores.redis_client import connect
@@ -61,5 +62,6 @@ def forget(context: Context, users: Users) -> None:
     ids = [typed_id(user) for user in users]
     with closing(connect(settings)) as client:
         erasures.forget(settings, UserStates(client, settings), map(id_key, ids))
+    erase_from_archive(settings)
     for user in ids:
         context.emit({"user": user, "forgotten": True}, f"Forgot user {user}.")

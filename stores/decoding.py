@@ -5,6 +5,7 @@ import re
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from itertools import compress
 from typing import Any, NamedTuple
 
 import msgspec
@@ -57,6 +58,12 @@ def _finish(
     return Decoded(users[good], actions[good], lines.records[good], names, lines.rejects())
 
 
+def _accepted(lines: Lines, messages: list[Any], actions: Records) -> Accepted:
+    good = lines.good()
+    kept = list(compress(messages, good.tolist()))
+    return Accepted(kept, actions[good], lines.records[good], lines.numbers()[good])
+
+
 def _mend_event(line: bytes) -> Event:
     from freshrank.stores.tables.values import MISSING, BadValue, id_text
 
@@ -105,8 +112,8 @@ def decode_events(
 
 def accepted_events(values: pa.Array, sent: Longs, settings: Settings) -> Accepted:
     """The lines that `decode_events` counts, with nothing filled in from their ads."""
-    lines = Lines(values, ())
-    return lines.accepted(*_events(lines, sent, settings, None)[:2])
+    lines = Lines(values)
+    return _accepted(lines, *_events(lines, sent, settings, None)[:2])
 
 
 def _events(
@@ -157,8 +164,8 @@ def decode_feedback(values: pa.Array, sent: Longs, void: Places = ()) -> Decoded
 
 
 def accepted_feedback(values: pa.Array, sent: Longs) -> Accepted:
-    lines = Lines(values, ())
-    return lines.accepted(*_feedback(lines, sent))
+    lines = Lines(values)
+    return _accepted(lines, *_feedback(lines, sent))
 
 
 def _feedback(lines: Lines, sent: Longs) -> tuple[list[Feedback], Records]:

@@ -98,6 +98,10 @@ class Lines:
         good[list(self.faults)] = False
         return good
 
+    def numbers(self) -> Longs:
+        """Each line's place within its record, from 1."""
+        return np.asarray(np.arange(len(self.texts)) - self._firsts[self.records] + 1)
+
     def rejects(self) -> list[Reject]:
         return [
             Reject(int(self.records[line]), line - self._span(line)[0] + 1, self.texts[line], why)

@@ -24,6 +24,7 @@ from freshrank.stores.models import LiveModel
 from freshrank.stores.redis_client import REDIS_ERRORS, RedisUnavailableError
 from freshrank.stores.spark import error_cause, spark_session
 from freshrank.streaming import monitor
+from freshrank.streaming.archive import archiving
 from freshrank.streaming.learner import learning
 from freshrank.streaming.query import running_query
 from freshrank.streaming.reconcile import LossError, Reconciler, Standing, reconciler
@@ -68,6 +69,9 @@ def stream(
             with ThreadPoolExecutor(1) as meanwhile:
                 meanwhile.submit(Updater(model, rules_from(settings)).compile)
                 spark = running.enter_context(spark_session(settings, "stream"))
+            running.enter_context(
+                archiving(spark, settings, lambda: job.standing.positions, until_caught_up)
+            )
             try:
                 job.persist(lambda checker: job.run(checker, spark))
             except (Py4JError, ConnectionRefusedError) as error:
