@@ -20,7 +20,7 @@ VENV = ROOT / ".venv"
 PYTHON = VENV / "bin" / "python"
 UV_VERSION = "0.14.0"
 GROUPS = {"base": [], "dev": ["dev"], "bench": ["dev", "bench"]}
-EXTRAS = ("onnx", "deep")
+EXTRAS = {"onnx": ["onnx"], "deep": ["onnx", "deep"]}
 
 
 def set_up(part: str) -> None:
@@ -33,7 +33,8 @@ def set_up(part: str) -> None:
     uv, index = install_uv()
     groups = GROUPS.get(part, [])
     # An extra that is there follows its pins like the rest.
-    extras = [name for name in EXTRAS if name == part or (VENV / f"installed-{name}").exists()]
+    there = (name for name in EXTRAS if (VENV / f"installed-{name}").exists())
+    extras = sorted({*there, *EXTRAS.get(part, [])})
     chosen = [*(f"--group={name}" for name in groups), *(f"--extra={name}" for name in extras)]
     pinned = ["--requirements", "pyproject.toml", "--constraints", "constraints.txt"]
     env = {"UV_SYSTEM_CERTS": "1", "UV_HTTP_TIMEOUT": "180", **index, **os.environ}

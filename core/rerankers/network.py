@@ -1,5 +1,7 @@
 """Neural networks, scored by ONNX Runtime."""
 
+import os
+
 import numpy as np
 
 from freshrank.core.arrays import Floats, Longs
@@ -9,6 +11,9 @@ from freshrank.core.reranking import Rerank, Reranker, Shortlist
 
 STEP_LEVELS = 64
 _AXIS_FIELDS = np.array([[CATEGORY_ID], [BRAND_ID]])
+
+# ONNX Runtime reports its use to its maker, unless this is set before it starts.
+os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
 
 
 def network_inputs(vocabulary: Vocabulary, rows: Shortlist, reads_recent: bool) -> dict[str, Longs]:
@@ -24,7 +29,6 @@ def network_inputs(vocabulary: Vocabulary, rows: Shortlist, reads_recent: bool) 
 def load(reranker: Reranker) -> Rerank:
     import onnxruntime  # an extra
 
-    onnxruntime.disable_telemetry_events()
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = 1  # a shortlist is too small to share out
     session = onnxruntime.InferenceSession(reranker.program, options, ["CPUExecutionProvider"])

@@ -14,6 +14,7 @@ from freshrank.core.rerankers.factors import (
     machine_of,
     new_room,
 )
+from freshrank.core.rerankers.vocabulary import RARE
 from freshrank.core.reranking import Rerank, Reranker
 from freshrank.offline.rankers.task import Report, Task, Trained, stop_early
 
@@ -26,7 +27,8 @@ def train_machine(task: Task, groups: Ints, size: int) -> Trained:
     """`groups` is by field, and `size` the length of one vector."""
     vocabulary, settings = task.vocabulary, task.settings
     # Each field's commonest value is its baseline: pairs with it would only repeat the weights.
-    silent = np.isin(np.arange(len(vocabulary)), vocabulary.starts + 1) | (task.counts == 0)
+    is_rare = vocabulary.values == RARE
+    silent = np.roll(is_rare, 1) & ~is_rare | (task.counts == 0)
     by_code = np.full(len(vocabulary), SILENT, np.int32)
     by_code[~silent] = np.unique(groups[vocabulary.fields[~silent]], return_inverse=True)[1]
     shape = (len(vocabulary), size * max(by_code.max() + 1, 1))
