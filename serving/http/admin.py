@@ -1,11 +1,14 @@
 """The endpoints that change the catalog and profiles, and that show and forget a user."""
 
-from contextlib import closing
+from contextlib import closing, suppress
 from typing import Any
 
 import anyio
 
 from freshrank.core.ids import id_key
+from freshrank.core.portrait import Portraitist
+from freshrank.core.rules import rules_from
+from freshrank.core.update import UnreadableStateError
 from freshrank.schemas.calls import Accepted, Forgotten, UserQuery
 from freshrank.schemas.changes import AdChange, ProfileChange
 from freshrank.schemas.settings import Settings
@@ -41,6 +44,10 @@ def change_endpoints(publisher: Publisher) -> list[Endpoint]:
 
 
 def user_endpoints(settings: Settings, live: LiveModel) -> list[Endpoint]:
+    # Compiling at the first call would hold the GIL against every request meanwhile.
+    with suppress(UnreadableStateError):
+        Portraitist(live.current(), rules_from(settings)).draw(0, b"no state", 0)
+
     def show(query: UserQuery) -> UserView:
         with closing(connect(settings)) as client:
             Ledgers(client, settings).read()
