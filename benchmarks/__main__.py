@@ -25,6 +25,8 @@ BENCHMARKS = {
     "replay-throughput": "stream:replay_speed",
     "learning-p99": "learning:delay",
     "drift": "drift:run",
+    "pause-p99": "catalog:pause",
+    "closed-loop": "closed_loop:run",
     "lr": "lr:run",
     "gap": "gap:run",
     "als": "als:run",

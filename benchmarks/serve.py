@@ -91,8 +91,12 @@ def throughput() -> list[Result]:
 
 
 def round_trip() -> list[Result]:
+    return round_trip_at(_RATE, rig().fresh(state_of=streamed()), "topics")
+
+
+def round_trip_at(rate: int, settings: Settings, name: str) -> list[Result]:
     """From when a request is due to be sent until its answer is read."""
-    settings, count = rig().fresh(state_of=streamed()), _RATE * (_WARM_UP_SECONDS + _SECONDS)
+    count = rate * (_WARM_UP_SECONDS + _SECONDS)
     records, topic = list(_requests(count + 1)), settings.kafka.topic("requests")
     sender, listener = load.producer(settings, linger_ms=0), _listener(settings)
     heard: list[tuple[float, bytes]] = []
@@ -101,8 +105,8 @@ def round_trip() -> list[Result]:
         assert listener.poll(120)
         start, sent = time.perf_counter(), 0
         while len(heard) < count:
-            assert time.perf_counter() - start < 2 * count / _RATE
-            while sent < count and start + sent / _RATE <= time.perf_counter():
+            assert time.perf_counter() - start < 2 * count / rate
+            while sent < count and start + sent / rate <= time.perf_counter():
                 sender.produce(topic, records[sent][1], records[sent][0])
                 sender.poll(0)
                 sent += 1
@@ -111,6 +115,6 @@ def round_trip() -> list[Result]:
     sender.flush()
     listener.close()
     answered = [(when, int(checked(value).id)) for when, value in heard]
-    warm = _RATE * _WARM_UP_SECONDS
-    delays = [when - start - number / _RATE for when, number in answered if number >= warm]
-    return load.percentiles("topics", delays, f"round trip at {_RATE:,} requests/s")
+    warm = rate * _WARM_UP_SECONDS
+    delays = [when - start - number / rate for when, number in answered if number >= warm]
+    return load.percentiles(name, delays, f"round trip at {rate:,} requests/s")

@@ -99,7 +99,7 @@ class Arms:
 def _recommenders(
     settings: Settings, model: OnlineModel, served: ServedLog
 ) -> dict[str, Recommender]:
-    Recommender(settings, model).answer([Request("warm-up", 0)])
+    Recommender(settings, model).answer([Request("warm-up", 0, explain=True)])
     return {via: Recommender(settings, model, served) for via in WAYS_IN}
 
 
