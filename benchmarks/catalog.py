@@ -84,6 +84,7 @@ def pause() -> list[Result]:
         with _steady_flow(settings):
             pauses = [delay(AdChange(served()[0], "paused"), is_gone) for _ in range(_PAUSES)]
             new = [delay(AdChange(_FIRST_NEW + n, title="New"), is_there) for n in range(_NEW_ADS)]
+    sender.flush()
     listener.close()
     note = f"{len(rig().model.catalog.cards):,} simulated ads, {_RATE} other changes/s"
     return [
