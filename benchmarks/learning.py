@@ -17,7 +17,7 @@ from freshrank.schemas.settings import Settings
 from freshrank.stores.learnt import read_status
 from freshrank.stores.progress import progress
 
-_RATE, _TICK, _WARM_UP_SECONDS, _SECONDS, _PROBE_TICKS, _PATIENCE = 100, 0.05, 20, 60, 4, 60
+_RATE, _TICK, _WARM_UP_SECONDS, _SECONDS, _PROBE_EVERY, _PATIENCE = 100, 0.05, 20, 60, 20, 60
 _MOMENT = 1_500_000_000
 
 
@@ -51,12 +51,15 @@ class _Shop:
 
 def _delays(shop: _Shop) -> Iterator[float]:
     """Each probe is a click in a slot of its own, whose weight nothing else moves."""
-    rng, waiting = np.random.default_rng(0), {}
+    rng, waiting, usual = np.random.default_rng(0), {}, shop.ask("first", "watcher")
+    shop.slot_weight("unused", usual[0]["ad"])
+    # Visitors click twice as often as predicted. With nothing to learn, offline weights may serve.
+    click_rate = 2 * np.mean([item["ctr"] for item in usual])
     start, count = time.perf_counter(), _RATE * (_WARM_UP_SECONDS + _SECONDS)
 
     def look() -> Iterator[float]:
         shop.sender.poll(0)
-        # Updates keep the order of clicks, but for those of one round in different partitions.
+        # The oldest is looked at first, so a delay is never understated.
         for slot, (ad, before, sent) in list(waiting.items()):
             assert time.perf_counter() - sent < _PATIENCE, "the online weights do not serve"
             if shop.slot_weight(slot, ad) - before < 1e-5:
@@ -65,18 +68,19 @@ def _delays(shop: _Shop) -> Iterator[float]:
             if sent > start + _WARM_UP_SECONDS:
                 yield time.perf_counter() - sent
 
-    for tick, (numbers, _) in enumerate(load.on_schedule(_RATE, count, _TICK)):
-        for visitor in map("visitor-{}".format, numbers):
-            for item in shop.ask(visitor, visitor):
-                shop.tell(visitor, item["ad"], "impression")
-                if rng.random() < item["ctr"]:
-                    shop.tell(visitor, item["ad"], "click")
-        if tick % _PROBE_TICKS == 0:
-            slot = f"probe-{tick}"
-            ad = shop.ask(slot, slot, slot=slot, n=1)[0]["ad"]
-            waiting[slot] = ad, shop.slot_weight(slot, ad), time.perf_counter()
-            for kind in ("impression", "click"):
-                shop.tell(slot, ad, kind)
+    for numbers, _ in load.on_schedule(_RATE, count, _TICK):
+        for number in numbers:
+            visitor = f"visitor-{number}"
+            if number % _PROBE_EVERY:
+                for item in shop.ask(visitor, visitor):
+                    shop.tell(visitor, item["ad"], "impression")
+                    if rng.random() < click_rate:
+                        shop.tell(visitor, item["ad"], "click")
+            else:
+                ad = shop.ask(visitor, visitor, slot=visitor, n=1)[0]["ad"]
+                waiting[visitor] = ad, shop.slot_weight(visitor, ad), time.perf_counter()
+                shop.tell(visitor, ad, "impression")
+                shop.tell(visitor, ad, "click")
         yield from look()
     while waiting:
         time.sleep(_TICK)
@@ -100,5 +104,5 @@ def delay() -> list[Result]:
             shop = _Shop(settings, link)
             delays = list(_delays(shop))
         shop.sender.flush()
-    note = f"click sent to changed score, {10 * _RATE:,} impressions/s; simulated"
+    note = f"click sent to changed score, {_RATE:,} requests/s with feedback; simulated"
     return load.percentiles("learning", delays, note)
