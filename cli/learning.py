@@ -2,7 +2,6 @@
 
 import time
 
-import msgspec
 import typer
 
 from freshrank.cli.common import Context, command
@@ -27,9 +26,8 @@ def learning(context: Context) -> None:
     if status is None:
         cure = "`freshrank stream` does it" if context.settings.learn.enabled else "it is off"
         raise UserError(f"Online learning has not run yet: {cure} (`learn.enabled`).")
-    if not context.settings.learn.serve and status.serving == "online":
-        status = msgspec.structs.replace(status, serving="offline", reason="`learn.serve` is off")
-    context.emit(status, _describe(status))
+    unused = "\nWorkers with these settings use no online weights: `learn.serve` is off."
+    context.emit(status, _describe(status) + ("" if context.settings.learn.serve else unused))
 
 
 def _describe(status: Status) -> str:

@@ -5,7 +5,7 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, nullcontext
 
 from kafka.errors import KafkaError
 from msgspec.structs import replace
@@ -15,6 +15,7 @@ from freshrank.schemas.settings import Settings
 from freshrank.stores import kafka
 from freshrank.stores.learnt.checkpoints import Checkpoints, read_status
 from freshrank.stores.models import LiveModel
+from freshrank.stores.progress import progress
 from freshrank.streaming.learner.lanes import READER, TOPICS, TopicsChanged
 from freshrank.streaming.learner.session import METER, Session, Superseded
 
@@ -99,7 +100,8 @@ def learning(
     try:
         yield
         if until_caught_up:
-            outcome.result()
+            with nullcontext() if outcome.done() else progress("Learning from the backlog"):
+                outcome.result()
     finally:
         stop.set()
         thread.join(_STOP_SECONDS)

@@ -74,7 +74,7 @@ class Lanes:
 
     def look(self) -> None:
         """Finds where each lane ends now."""
-        for place, end in self._reader.end_offsets(list(self._by_place), 10_000).items():
+        for place, end in self._reader.end_offsets(list(self._by_place), 5000).items():
             if end < self._by_place[place].offset:
                 raise TopicsChanged(f"{place.topic} has lost its latest records")
             self._by_place[place].end = end
