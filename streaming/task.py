@@ -25,7 +25,7 @@ class _Worker:
 
     def __init__(self, settings: Settings) -> None:
         self.settings, self.writer = settings, Writer(settings)
-        self._live = LiveModel(settings)
+        self._live = LiveModel(settings, ranks=False)
         self._updater = Updater(self._live.current(), rules_from(settings))
 
     def updater(self) -> Updater:
