@@ -17,6 +17,7 @@ from freshrank.schemas.errors import UserError
 from freshrank.schemas.messages import Event, Id, Response
 from freshrank.schemas.settings import Settings
 from freshrank.serving.client import Client
+from freshrank.serving.users import view_users
 from freshrank.stores.models import LiveModel
 from freshrank.stores.redis_client import connect
 from freshrank.stores.tables import Dataset
@@ -66,11 +67,11 @@ class Story:
             "before", before, f"Ads for user {user}, {since:.0f} s after the start:", seconds=since
         )
         key = id_keys([user])[0]
-        [header] = stored_headers(self._states, key)
-        events = list(self._browse(user, before, int(header["clock"] or header["held_time"])))
+        [view] = view_users([user], self._states, self._model, self._settings)
+        events = list(self._browse(user, before, view.clock))
         sent = time.perf_counter()
         client.track_many(events)
-        while stored_headers(self._states, key)["events"][0] < header["events"] + len(events):
+        while stored_headers(self._states, key)["events"][0] < view.events + len(events):
             if time.perf_counter() - sent > _PATIENCE_SECONDS:
                 raise UserError(
                     f"Check failed: an event was not in Redis {_PATIENCE_SECONDS} s on."
@@ -105,7 +106,7 @@ class Story:
             f"\nThe user turns to {axis} {_spelt(labels[self._axis])}: {', '.join(behaviors)}.",
         )
         for step, behavior in enumerate(behaviors, 1):
-            yield Event(user, behavior, clock + step if clock else None, category, brand)
+            yield Event(user, behavior, clock + step, category, brand)
 
     def _rows(self, response: Response) -> Any:
         return find_all(self._model.catalog.lookup, id_keys([it.ad for it in response.items])[0])

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from contextlib import closing, suppress
 from itertools import islice
-from typing import Annotated
+from typing import Annotated, Any
 
 import msgspec
 from kafka.errors import UnknownTopicOrPartitionError
@@ -66,7 +66,8 @@ class People:
         return list(islice(known, _SUGGESTED))
 
     def _last_senders(self) -> Iterator[Id]:
-        name, records = self._settings.kafka.topic("events"), []
+        name = self._settings.kafka.topic("events")
+        records: list[Any] = []
         with kafka.admin(self._settings, _PATIENCE_SECONDS) as admin:
             topic = kafka.topic_info(admin, name)
         filled = [at for at, end in enumerate(topic.end) if end > topic.first[at]]
