@@ -59,9 +59,12 @@ def counted(answer: Answer, via: str) -> Answer:
         started = time.perf_counter()
         responses = answer(batch)
         seconds.observe(took := time.perf_counter() - started)
-        requests.inc(len(responses))
+        refused = sum(map(bool, map(attrgetter("error"), responses)))
+        requests.inc(len(responses) - refused)
         if via == "topic":
             _topic_latencies[bisect_left(_BUCKETS, took)] += len(responses)
+            if refused:  # HTTP counts its errors as it replies
+                ERRORS.labels(via, "bad-request").inc(refused)
         reasons = filter(None, map(attrgetter("fallback"), responses))
         for reason, count in collections.Counter(reasons).items():
             _FALLBACKS.labels(via, reason).inc(count)

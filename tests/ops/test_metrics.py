@@ -14,7 +14,9 @@ from prometheus_client.parser import text_string_to_metric_families
 from freshrank.cli.monitoring import exposing_metrics
 from freshrank.cli.stack import local_stack
 from freshrank.deploy.doctor import examine
+from freshrank.schemas.messages import Response
 from freshrank.serving.client import Client
+from freshrank.serving.metrics import counted, totals
 from freshrank.stores.health import HealthProbe
 from freshrank.stores.redis_client import connect
 from freshrank.stores.timings import STAGES, Freshness, Timings
@@ -110,6 +112,16 @@ def test_a_running_pipeline_exports_all_that_alerts_and_dashboard_name(settings,
         for label, values in re.findall(r'(kind|reason)=~?"([^"]*)"', selectors):
             for value in values.split("|"):
                 assert scrape.values(name, **{label: value}), (name, value)
+
+
+def test_a_refusal_counts_as_an_error_and_not_as_an_answer():
+    answers = [
+        Response(v=1, id="a", user=1, items=[], error="no"),
+        Response(v=1, id="b", user=1, items=[], fallback="unknown-user"),
+    ]
+    before = totals()
+    counted(lambda _: answers, "topic")([])
+    assert np.subtract(totals()[:3], before[:3]).tolist() == [1, 1, 1]
 
 
 def test_every_failed_attempt_counts_as_a_restart(settings):
