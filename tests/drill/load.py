@@ -1,4 +1,4 @@
-"""Beside the replay: a steady flow of requests, and of events that have no key."""
+"""Beside the replay: a steady flow of requests, and of events and feedback that have no key."""
 
 import random
 import threading
@@ -15,6 +15,7 @@ _TICK_SECONDS = 0.25
 _REQUESTS_PER_PARTITION = 2
 _FIELDS = ("user", "time", "behavior", "category", "brand")
 _PINNED_USERS = 10**9  # added to the log's ids
+VIEWERS = range(10**12, 10**12 + 500)  # users who have feedback, and no events
 
 
 class Asked(NamedTuple):
@@ -30,6 +31,7 @@ class Load:
         self._settings, self._log, self._random = settings, log, random.Random(seed)
         self.event_partitions = self.request_partitions = settings.kafka.partitions
         self.events, self.asked = Counter(), {}
+        self.feedback = {"impression": Counter(), "click": Counter()}  # by user
         self.lock, self._over = threading.Lock(), threading.Event()
         self._producer, self._futures, self._errors = kafka.producer(settings), [], []
         self._thread = threading.Thread(target=self._run, daemon=True)
@@ -56,6 +58,19 @@ class Load:
             asked = Asked(user, partition, time.time())
             self._send("requests", {"id": id_, "user": user}, partition)
             self.asked[id_] = asked
+        self._send_feedback()
+
+    def _send_feedback(self):
+        """In any order and on any partition, and sometimes twice."""
+        user, ad = self._random.choice(VIEWERS), self._random.randint(1, 100)
+        kinds = ["impression", "click"][: self._random.randint(1, 2)]
+        about = {"request": f"page-{len(self.asked)}", "user": user, "ad": ad, "time": time.time()}
+        copies = kinds + self._random.sample(kinds, self._random.randint(0, 1))
+        for kind in self._random.sample(copies, len(copies)):
+            partition = self._random.randrange(self.request_partitions)
+            self._send("feedback", about | {"kind": kind}, partition)
+        for kind in kinds:
+            self.feedback[kind][user] += 1
 
     def _send_event(self, row, partition):
         self._send("events", dict(zip(_FIELDS, row, strict=True)), partition)

@@ -6,8 +6,11 @@ import traceback
 from collections import Counter
 from dataclasses import dataclass, field
 
+from freshrank.stores import kafka
+from freshrank.stores.learnt import read_status
 from tests.drill import verdict
 from tests.drill.faults import KINDS
+from tests.drill.load import VIEWERS
 from tests.drill.rig import note
 from tests.drill.waiting import Miss, require, wait_for
 
@@ -110,21 +113,32 @@ def conclude(rig, result):
     result.misses += rig.exits
 
 
+def _has_learnt_all(settings, since):
+    status = read_status(settings)
+    return status and status.updated > since + settings.learn.publish_seconds and not status.lag
+
+
 def _compare(rig):
     note("Comparing with the log and with an undisturbed run")
     rig.finish_replay()
     rig.load.stop()
+    stopped = time.time()
     witness, asked = rig.witness, rig.load.asked
     topic = wait_for("Kafka", witness.read_events)
     wait_for("the last events to reach Redis", lambda: rig.audit.has_passed(topic))
     wait_for("every request's answer", lambda: asked.keys() <= witness.read_answers().keys())
+    feedback = kafka.topic_info(rig.admin, rig.settings.kafka.topic("feedback"))
+    wait_for("the last feedback to reach Redis", lambda: rig.audit.has_passed(feedback))
+    wait_for("the learner", lambda: _has_learnt_all(rig.settings, stopped))
     rig.supervise()
     rig.job.stop()
     lanes = list(witness.lanes.values())
     found, wanted = verdict.read_states(rig.settings), verdict.undisturbed_states(rig.local, lanes)
+    viewers = {user: found.pop(user) for user in VIEWERS if user in found}
     totals = {
         **verdict.compare_topic(lanes, Counter(rig.log) + rig.load.events),
         **verdict.compare_states(lanes, found, wanted),
+        **verdict.compare_feedback(rig.load.feedback, viewers, read_status(rig.settings).joins),
         **verdict.compare_answers(asked, witness.read_answers()),
     }
     require(totals["users_same_bytes"], "no user's state could be compared byte for byte")

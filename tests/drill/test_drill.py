@@ -50,7 +50,7 @@ def test_quick_drill_miscounts_nothing():
     *kinds, totals = map(json.loads, done.stdout.splitlines())
     assert [row["kind"] for row in kinds] == QUICK
     assert totals["misses"] == []
-    for name in ("users_same_bytes", "events_deleted_unread", "answers_without_redis"):
+    for name in ("users_same_bytes", "events_deleted_unread", "feedback", "answers_without_redis"):
         assert totals[name] > 0
 
 

@@ -82,6 +82,20 @@ def compare_states(lanes, found, wanted):
     return tally
 
 
+def compare_feedback(sent, viewers, joins):
+    """`viewers` are their states, and `joins` the learner's counts."""
+    miscounted = learnt = 0
+    for kind, field in (("impression", "shown"), ("click", "clicked")):
+        found = Counter({user: int(_header(value)[field]) for user, value in viewers.items()})
+        miscounted += (sent[kind] - found).total() + (found - sent[kind]).total()
+        learnt += abs(joins.get(f"{kind}s", 0) - sent[kind].total())
+    return {
+        "feedback": sum(own.total() for own in sent.values()),
+        "feedback_miscounted": miscounted,
+        "feedback_mislearnt": learnt,
+    }
+
+
 def _header(value):
     return np.frombuffer(value, state.HEADER, 1)[0]
 
@@ -131,6 +145,8 @@ MUST_BE_ZERO = (
     "events_never_in_kafka",
     "events_twice_in_kafka",
     "users_different",
+    "feedback_miscounted",
+    "feedback_mislearnt",
     "answers_wrong",
     "requests_unanswered",
 )
