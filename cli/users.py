@@ -30,7 +30,7 @@ def show(context: Context, users: Users) -> None:
     settings, ids = with_services(context.settings, "redis"), [typed_id(user) for user in users]
     with closing(connect(settings)) as client:
         Ledgers(client, settings).read()
-        states, model = UserStates(client, settings), LiveModel(settings).current()
+        states, model = UserStates(client, settings), LiveModel(settings, ranks=False).current()
         for view in view_users(ids, states, model, settings):
             context.emit(view, _describe(view))
 

@@ -33,7 +33,7 @@ def archiving(
     """
     if not settings.archive.every_minutes:
         yield
-    elif not (settings.archive.dir or is_on_this_machine(spark.sparkContext.master)):
+    elif not (settings.archive.dir or is_on_this_machine(str(spark.sparkContext.master))):
         log.warning("Nothing is archived: on a cluster, set archive.dir to shared storage.")
         yield
     elif once:

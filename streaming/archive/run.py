@@ -138,6 +138,10 @@ class Archiver:
         if [topic.id for topic in self._topics(admin)] != [topic.id for topic in topics]:
             raise UserError("A topic was recreated while it was being archived. Try again.")
         self._check_shared(new)
+        if records > 1 and (keyed := sum(part.keyed for part in new)) > 2 * _STEP_ROWS:
+            # The records hold more lines than those before did, and the driver could not join them.
+            fewer = max(min(count, records) * _STEP_ROWS // keyed, 1)
+            return self._attempt(spark, admin, reader, claim, slots, fewer, goal)
         watch.lap("read")
         parts = [part for name in LOGS for part in _settled(spark, step, name, before, new)]
         is_last = bool(records) and not waiting

@@ -140,7 +140,7 @@ def test_each_record_is_archived_once_through_faults(settings, spark, tmp_path, 
         Archiver(changed(settings, "kafka", topic_prefix="other")).manifest()
 
 
-def test_forgotten_users_resent_lines_and_old_files_leave(settings, spark):
+def test_forgotten_users_resent_lines_and_old_files_leave(settings, spark, monkeypatch):
     def on_disk():
         files = [pq.read_table(it) for it in Path(settings.archive_uri).rglob("*.parquet")]
         return {
@@ -156,7 +156,9 @@ def test_forgotten_users_resent_lines_and_old_files_leave(settings, spark):
     send(settings, [report("impression", "gone"), report("impression", "kept")], "feedback")
     # The stream refused this line before the alias was set, and the archive reads it after.
     bury(settings, [line("kept", behavior="wish", category=2)])
-    archiver.catch_up(spark, 2)
+    with monkeypatch.context() as patch:
+        patch.setattr(run, "_STEP_ROWS", 1)  # so the first attempt takes too much
+        archiver.catch_up(spark, 2)
     send(settings, [report("click", "kept")], "feedback")
     assert archiver.catch_up(spark, 2).replaced
     assert on_disk() == {id_key("gone"), id_key("kept")}
