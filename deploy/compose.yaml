@@ -5,7 +5,7 @@ x-freshrank: &freshrank
   image: freshrank:0.1.0
   build: { context: .., dockerfile: deploy/Dockerfile }
   init: true
-  volumes:
+  volumes: # shared and writable: it holds the models, the learner's checkpoints and the archive
     - home:/var/lib/freshrank
   depends_on:
     kafka: { condition: service_healthy }
@@ -81,6 +81,7 @@ services:
       FRESHRANK_SERVE_HOST: 0.0.0.0
       FRESHRANK_SERVE_PORT: 8080
       FRESHRANK_SERVE_API_KEY: ${FRESHRANK_SERVE_API_KEY:?set it to a long random string}
+      FRESHRANK_SERVE_ADMIN_KEY: ${FRESHRANK_SERVE_ADMIN_KEY:-} # without it, admin calls are off
     ports:
       - 127.0.0.1:8080:8080
     healthcheck:

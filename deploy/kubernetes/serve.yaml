@@ -17,10 +17,15 @@ spec:
           envFrom:
             - configMapRef: { name: freshrank }
             - secretRef: { name: freshrank-stores }
-            - secretRef: { name: freshrank-keys }
           env:
             - { name: FRESHRANK_SERVE_HOST, value: 0.0.0.0 }
             - { name: FRESHRANK_SERVE_PORT, value: "8080" }
+            - name: FRESHRANK_SERVE_API_KEY
+              valueFrom:
+                secretKeyRef: { name: freshrank-keys, key: FRESHRANK_SERVE_API_KEY }
+            - name: FRESHRANK_SERVE_ADMIN_KEY # without it, admin calls are off
+              valueFrom:
+                secretKeyRef: { name: freshrank-keys, key: FRESHRANK_SERVE_ADMIN_KEY, optional: true }
           ports:
             - { name: http, containerPort: 8080 }
           startupProbe: # a new pod compiles its kernels first

@@ -6,4 +6,6 @@ metadata:
 data:
   FRESHRANK_KAFKA_BOOTSTRAP: kafka:9092
   FRESHRANK_KAFKA_PARTITIONS: "12"
+  # Both must outlive the pods. `stream` writes to both: its learner's checkpoints, and the archive.
   FRESHRANK_MODELS_DIR: s3://my-bucket/freshrank/models
+  FRESHRANK_ARCHIVE_DIR: s3://my-bucket/freshrank/archive

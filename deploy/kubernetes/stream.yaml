@@ -1,4 +1,5 @@
-# Spark runs inside this one pod. The job's offsets are in Redis, so the pod needs no volume.
+# Spark runs inside this one pod. The job's offsets are in Redis, and the learner's checkpoints
+# and the archive are in the object store, so the pod needs no lasting volume.
 apiVersion: apps/v1
 kind: Deployment
 metadata:

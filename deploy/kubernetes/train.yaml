@@ -14,6 +14,7 @@ spec:
           containers:
             - name: train
               image: freshrank
+              # Drop the URI to train on the archive, once that has enough history.
               args: [train, "s3://my-bucket/freshrank/data"]
               envFrom:
                 - configMapRef: { name: freshrank }
