@@ -28,6 +28,7 @@ BENCHMARKS = {
     "pause-p99": "catalog:pause",
     "closed-loop": "closed_loop:run",
     "lr": "lr:run",
+    "rankers": "rankers:run",
     "gap": "gap:run",
     "als": "als:run",
     "recall": "recall:run",
