@@ -33,13 +33,14 @@ def train_machine(task: Task, groups: Ints, size: int) -> Trained:
     by_code[~silent] = np.unique(groups[vocabulary.fields[~silent]], return_inverse=True)[1]
     shape = (len(vocabulary), size * max(by_code.max() + 1, 1))
     vectors = np.random.default_rng(task.seed).normal(0, _FIRST_SPREAD, shape).astype(np.float32)
-    arrays = {"weights": np.zeros(len(vectors), np.float32), "vectors": vectors, "groups": by_code}
+    arrays: dict[str, Records] = {"keys": vocabulary.keys, "groups": by_code, "vectors": vectors}
+    arrays["weights"] = np.zeros(len(vectors), np.float32)
     paces, rows = np.ones(len(vectors), PACE), np.maximum(task.counts, 1)
     paces["rate"], paces["l2"] = _WEIGHT_RATE, _WEIGHT_L2 / rows
     paces["vector_rate"], paces["vector_l2"] = settings.rate or _RATE, settings.l2 / rows
     paces["vector_squares"] = 0.1
     best, score, report = fit_machine(task, machine_of(arrays), paces, vocabulary.codes)
-    arrays |= {"keys": vocabulary.keys, "weights": best.weights, "vectors": best.vectors}
+    arrays |= {"weights": best.weights, "vectors": best.vectors}
     return Trained(Reranker(settings.name, "factors", arrays), score, report)
 
 

@@ -28,8 +28,8 @@ def train_network(task: Task, build: Callable[[Task], nn.Module]) -> Trained:
     network = build(task).to(device)
     tables = [each.weight for each in network.modules() if isinstance(each, nn.Embedding)]
     others = [each for each in network.parameters() if not any(each is it for it in tables)]
-    groups = [{"params": tables, "weight_decay": settings.l2 / task.size}, {"params": others}]
-    optimizer = torch.optim.Adam(groups, settings.rate or _RATE, fused=True)
+    optimizer = torch.optim.Adam(others, settings.rate or _RATE, fused=True)
+    optimizer.add_param_group({"params": tables, "weight_decay": settings.l2 / task.size})
     size = min(settings.batch_rows, -(-task.size // _LEAST_STEPS))
 
     def epochs(random: np.random.Generator) -> Iterator[nn.Module]:
