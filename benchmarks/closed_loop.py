@@ -134,7 +134,7 @@ def _settings_of(system: System, shared: Settings) -> Settings:
         spark=shared.spark,
         kafka=replace(shared.kafka, topic_prefix=f"loop-{os.getpid()}-{system.name}"),
         redis=replace(shared.redis, key_prefix=f"loop-{os.getpid()}-{system.name}"),
-        models=ModelSettings(dir=f"{shared.home}/models-{system.name}"),
+        models=ModelSettings(dir=f"{shared.home}/models-{own.ctr.model}"),
     )
 
 
@@ -189,7 +189,7 @@ def run() -> list[Result]:
         with temporary_services(local) as services:
             deployments = {it: _settings_of(it, services()) for it in _SYSTEMS}
             with spark_session(local, "train"):
-                for settings in deployments.values():
+                for settings in {it.models: it for it in deployments.values()}.values():
                     train_on(dataset, settings)
             for system, settings in deployments.items():
                 with (
