@@ -19,14 +19,14 @@ export async function look(user, response = null) {
 
 // An action is a topic and the messages for it, which travel as one record.
 
-export const behave = (user, behavior, thing) => ["events", [{ user, behavior, [thing.kind]: thing.id }]];
+export const behave = (user, behavior, thing) => ({ topic: "events", messages: [{ user, behavior, [thing.kind]: thing.id }] });
 
 /** A click counts only beside its impression. Merely showing the list here sends none. */
 export const react = ({ user, response }, kind, ad) =>
-  ["feedback", ["impression", kind].map((kind) => ({ request: response.id, user, ad, kind }))];
+  ({ topic: "feedback", messages: ["impression", kind].map((kind) => ({ request: response.id, user, ad, kind })) });
 
 /** Gives the new response, and the milliseconds of each leg. Null if the stream has not applied it. */
-export async function follow({ user, view }, [topic, messages], isHopeless) {
+export async function follow({ user, view }, topic, messages, isHopeless) {
   const before = await stampOf(user);
   // A user from a replayed log lives at its end. Stamped with today, the event would age all the rest away.
   const isReplayed = view && Date.now() / 1000 - view.clock > 7 * 86_400;

@@ -15,9 +15,9 @@ import { colourLeading } from "./things.js";
 let user; // outlasts a visit to another page
 
 export function playground(parameters, signal) {
-  let scene = null, turn = 0, queue = Promise.resolve(), standing;
+  let scene = null, turn = 0, arrival, queue = Promise.resolve(), standing;
   const meter = delay(), who = person(choose);
-  const store = shop((behavior, thing, what) => perform(behave(user, behavior, thing), what));
+  const store = shop((behavior, thing, what) => user && perform(behave(user, behavior, thing), what));
   const steps = [interests(refresh), recall(), ranked((kind, ad, what) => perform(react(scene, kind, ad), what))];
   const element = h("div.playground", null, h("h1.unseen", null, "Playground"),
     who.element, store.element, meter.element, h("div.stack.middle", null, steps[0].element, steps[1].element), steps[2].element);
@@ -44,17 +44,18 @@ export function playground(parameters, signal) {
     history.replaceState(null, "", `#playground?${new URLSearchParams({ user })}`);
     who.name(user);
     meter.idle();
-    return refresh();
+    arrival = refresh();
   }
 
   /** One at a time, so that each delay is that of its own action. */
-  function perform(action, what) {
+  async function perform({ topic, messages }, what) {
+    await arrival;
     const actor = scene;
-    if (actor?.user !== user) return;
+    if (actor?.user !== messages[0].user) return meter.failed("Nothing was sent", "The user could not be loaded.");
     queue = queue.then(async () => {
       meter.waiting(what);
       try {
-        const outcome = await follow(actor, action, () => signal.aborted || pulse.status?.streaming === false);
+        const outcome = await follow(actor, topic, messages, () => signal.aborted || pulse.status?.streaming === false);
         if (actor.user !== user) return meter.idle();
         if (!outcome) return meter.failed("Sent, but not applied yet", "It is safe in Kafka, and counts once the stream reaches it.");
         await refresh(outcome);
