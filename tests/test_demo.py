@@ -2,6 +2,7 @@
 
 from contextlib import closing
 
+from freshrank.cli.sandbox import sandboxed
 from freshrank.cli.stack import local_stack
 from freshrank.producers.simulator import simulate
 from freshrank.stores import kafka
@@ -22,6 +23,7 @@ def test_the_demo_passes_its_check_and_leaves_nothing_behind(cli, tmp_path):
 
     assert not local_stack(settings).pids()
     assert not (settings.home_path / "demo").exists()
+    assert sandboxed(settings, "x").archive_uri.startswith(str(settings.home_path / "demo"))
     with kafka.admin(settings) as admin:
         assert not [it for it in admin.list_topics() if it.startswith(settings.kafka.topic_prefix)]
     with closing(connect(settings)) as client:

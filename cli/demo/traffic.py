@@ -20,7 +20,7 @@ log = logging.getLogger(__name__)
 
 VISITS_PER_SECOND = 5
 _EVENTS_PER_VISIT, _ADS_PER_VISIT = 5, 4
-_ARMS = (Arm("control"), Arm("bold", settings={"select.explore_share": 0.3}))
+_ARMS = (Arm("control"), Arm("curious", settings={"select.explore_share": 0.3}))
 
 
 class Traffic:

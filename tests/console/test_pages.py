@@ -32,7 +32,7 @@ def test_the_page_asks_for_a_key_and_each_opens_what_it_should(visit):
     expect(page.locator("main")).to_contain_text("needs the admin key")
     page.get_by_role("button", name="Change the key").click()
     enter_key(page, ADMIN_KEY)
-    expect(page.locator(".ad")).to_have_count(10)
+    expect(page.locator(".ad")).to_have_count(8)
     assert page.evaluate("[localStorage.length, document.cookie]") == [0, ""]
 
 
@@ -120,7 +120,7 @@ def test_a_missing_stream_and_a_missing_redis_are_named(site, visit):
     with site.redis.cut():
         expect(page.locator("#notices")).to_contain_text("Redis is away")
         expect(page.locator(".ranked")).to_contain_text("A fallback.")
-        expect(page.locator(".ad")).to_have_count(10)
+        expect(page.locator(".ad")).to_have_count(8)
     expect(page.locator(".interests")).to_contain_text("No interest yet")
     expect(page.locator("#notices")).not_to_contain_text("Redis is away")
 

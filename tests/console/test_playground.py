@@ -77,7 +77,7 @@ def test_an_invented_user_acts_and_every_step_follows(site, visit):
 
 def test_markup_in_a_title_a_name_or_an_id_stays_text(site, visit):
     page, user = visit("playground"), "<script>alert(1)</script>&a=#b"
-    expect(page.locator(".ad")).to_have_count(10)
+    expect(page.locator(".ad")).to_have_count(8)
     page.get_by_label("User id").fill(user)
     page.keyboard.press("Enter")
     expect(page.get_by_role("region", name="Ranked ads")).to_contain_text("A new user.")

@@ -3,7 +3,7 @@
 import { get, post } from "../api.js";
 import { describeAds } from "./things.js";
 
-const ADS = 10, POLL_MS = 8, PATIENCE_MS = 20_000;
+const ADS = 8, POLL_MS = 8, PATIENCE_MS = 20_000;
 
 const recommend = (user) => post("recommend", { user, n: ADS, explain: true });
 const stampOf = async (user) => (await get("console/stamp", { user })).stamp;

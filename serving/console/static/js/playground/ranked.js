@@ -39,14 +39,16 @@ export function ranked(onreact) {
         h("div.line", null,
           h("small.place.number", null, place + 1), thumb(ad), named(ad, adDetails(ad)),
           h("span.outcome", null,
-            before && movement(place, before.response.items.findIndex((it) => it.ad === item.ad)),
+            item.propensity
+              ? badge("Trial", "warn", "Put here by exploration, to learn how it does")
+              : before && movement(place, before.response.items.findIndex((it) => it.ad === item.ad)),
             h("span.score.number", null, learnt ? percent(item.ctr, 1) : fixed(item.ctr, 3))),
           h("span.tools", null,
             send("pointer", "Click", "click", "Clicked"), send("close", "Dismiss", "dismiss", "Dismissed"),
             tool(icon("why"), `Reasons for ${title}`, { "aria-expanded": String(open === place), "data-focus": `why ${place}`, onclick: toggle }))),
         open === place && reasons(item, learnt));
     };
-    note([learnt ? "By predicted click rate" : "By interest", response.arm && ` · arm ${response.arm}`]);
+    note([learnt ? "By predicted click rate" : "By interest", response.arm && ` · arm “${response.arm}”`]);
     if (!response.items.length) return fill(body, empty("search", "No ad is left", "Every candidate is paused, dismissed or has been shown too often."));
     glide(body,
       response.fallback && notice(...FALLBACKS[response.fallback]),
