@@ -1,4 +1,4 @@
-"""A demo has topics, keys, models and an archive of its own, so that it never touches the user's."""
+"""A demo has topics, keys and files of its own, so that it never touches the user's."""
 
 import sys
 from pathlib import Path
@@ -21,7 +21,8 @@ def sandboxed(settings: Settings, name: str) -> Settings:
         kafka=replace(settings.kafka, topic_prefix=f"{settings.kafka.topic_prefix}-{name}"),
         redis=replace(settings.redis, key_prefix=f"{settings.redis.key_prefix}-{name}"),
         models=replace(settings.models, dir=str(folder / "models")),
-        archive=replace(settings.archive, dir=str(folder / "archive")),
+        # Archiving would take the cores just when the demo shows how soon an event counts.
+        archive=replace(settings.archive, dir=str(folder / "archive"), every_minutes=0),
         data=replace(settings.data, work_dir=str(folder / "work")),
     )
 

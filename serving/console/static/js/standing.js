@@ -15,7 +15,7 @@ let drawn;
 
 /** Each as a tone, a heading and what to know or do. The worst comes first. */
 function troubles({ status, error, samples }) {
-  if (error) return error.needsKey ? [] : [["bad", "The worker is away", error.message]];
+  if (error) return error.needsKey ? [] : [["bad", "The worker is away", error.status ? error.message : "Check that `freshrank serve` runs. This page keeps trying."]];
   const found = Object.entries(status.problems).map(([server, problem]) =>
     ["bad", `${capital(server)} is away`, `${problem} ${MEANWHILE[server]}`]);
   if (status.streaming === false) {
