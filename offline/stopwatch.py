@@ -11,15 +11,17 @@ import psutil
 def stopwatch() -> Iterator[dict[str, float]]:
     """Once the block ends, holds `cpu_seconds`, local Spark's included, and `wall_seconds`."""
     took: dict[str, float] = {}
-    cpu, wall = _cpu_seconds(), time.monotonic()
+    before, wall = _cpu_seconds(), time.monotonic()
     yield took
-    took["cpu_seconds"] = round(_cpu_seconds() - cpu, 1)
-    took["wall_seconds"] = round(time.monotonic() - wall, 1)
+    # By process, since an idle Spark worker that ends meanwhile takes its past seconds with it.
+    spent = sum(seconds - before.get(pid, 0) for pid, seconds in _cpu_seconds().items())
+    took["cpu_seconds"] = round(spent, 2)
+    took["wall_seconds"] = round(time.monotonic() - wall, 2)
 
 
-def _cpu_seconds() -> float:
-    this, total = psutil.Process(), 0.0
+def _cpu_seconds() -> dict[int, float]:
+    this, seconds = psutil.Process(), {}
     for process in (this, *this.children(recursive=True)):
         with suppress(psutil.NoSuchProcess):
-            total += sum(process.cpu_times()[:4])  # its own, and that of children that have ended
-    return total
+            seconds[process.pid] = sum(process.cpu_times()[:2])
+    return seconds
