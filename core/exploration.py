@@ -7,8 +7,9 @@ So the chance of each outcome is known exactly, and asking again gives the same.
 import numpy as np
 
 from freshrank.core.arrays import Ints, Records, as_int, mix
-from freshrank.core.candidates import Candidates, included_axis, list_of
+from freshrank.core.candidates import Candidates, list_of
 from freshrank.core.catalog import Catalog
+from freshrank.core.filling import included_axis
 from freshrank.core.filters import Sieve, admits, has_room, hold
 from freshrank.core.jit import inner_kernel
 from freshrank.core.lookup import ABSENT

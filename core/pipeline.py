@@ -10,7 +10,6 @@ from freshrank.core.candidates import (
     expand_plan,
     interest_in,
     put,
-    sweep,
     take_offers,
     take_own,
 )
@@ -18,6 +17,7 @@ from freshrank.core.catalog import Catalog
 from freshrank.core.exploration import count_rivals, draw, fill_pool
 from freshrank.core.fatigue import Wear, apply_fatigue
 from freshrank.core.features import fill_ad, fill_pair, fill_user
+from freshrank.core.filling import sweep
 from freshrank.core.filters import Sieve, hold, is_limited, set_sieve, unbar
 from freshrank.core.fold import settle
 from freshrank.core.ids import NO_ID
@@ -76,6 +76,7 @@ class Room(NamedTuple):
     scorer: Scorer
     chooser: Chooser
     pool: Ints
+    counts: Longs  # by pick, its impressions and clicks
 
 
 @inner_kernel
@@ -130,7 +131,7 @@ def _make_list(
         if source == _FILL or (source == _RECALL and included and count < CANDIDATES):
             fitting = limited and source == _FILL
             limit = start + (wanted - chosen if fitting else CANDIDATES)
-            count = sweep(wish, rows, fitting, catalog, sieve, found, count, limit)
+            count = sweep(wish, batch.wishes, fitting, catalog, sieve, found, count, limit)
         if source == _RECALL and drawn != ABSENT:
             count = put(found, count, drawn, as_int(EXPLORED), interest_in(user, catalog, drawn))
         if learnt and source != _OFFERS:
@@ -185,17 +186,21 @@ def _write(
     out: Ranked,
 ) -> int:
     found, scorer = room.found, room.scorer
-    for place in picks:
-        ad, score, fields = as_int(found.ads[place]), found.scores[place], out.fields[at]
-        out.ads[at], out.origins[at] = ad, found.origins[place]
-        out.scores[at] = sigmoid(score) if as_rates else score
+    for i in range(len(picks)):
+        place = picks[i]
+        score, ad = found.scores[place], as_int(found.ads[place])
+        out.ads[at + i], out.origins[at + i] = ad, found.origins[place]
+        out.scores[at + i] = sigmoid(score) if as_rates else score
+        # Read here, so that the waits for these scattered counts overlap.
+        room.counts[i, 0] = catalog.details[ad]["shown"]
+        room.counts[i, 1] = catalog.details[ad]["clicked"]
+    for i in range(len(picks)):
+        ad, fields = as_int(out.ads[at + i]), out.fields[at + i]
         for field in range(len(fields)):
             fields[field] = scorer.fields[field]
-        detail = catalog.details[ad]
         fill_pair(room.user, ad, now, catalog, rules, scorer.past, fields)
-        fill_ad(catalog, ad, detail["shown"], detail["clicked"], linear.overall_ctr, fields)
-        at += 1
-    return at
+        fill_ad(catalog, ad, room.counts[i, 0], room.counts[i, 1], linear.overall_ctr, fields)
+    return at + len(picks)
 
 
 @lean_kernel

@@ -24,7 +24,7 @@ from freshrank.core.pipeline import (
     run_batch,
 )
 from freshrank.core.profiles import profile_codes, segments
-from freshrank.core.recall import new_planner
+from freshrank.core.recall import CANDIDATES, new_planner
 from freshrank.core.reranking import SHORTLIST, Rerank, Shortlist, new_recent, open_reranker
 from freshrank.core.rules import Rules
 from freshrank.core.scoring import new_scorer
@@ -52,9 +52,10 @@ class Ranker:
             new_sieve(model.catalog),
             new_wear(),
             new_candidates(),
-            new_scorer(),
+            new_scorer(model.linear),
             new_chooser(),
             new_probes(),
+            np.zeros((CANDIDATES + 1, 2), np.int64),
         )
 
     def rank(

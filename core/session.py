@@ -1,8 +1,6 @@
 """Brings a copy of a user's state up to the moment of a request."""
 
-import numpy as np
-
-from freshrank.core.arrays import DAY, Longs, Records, as_int
+from freshrank.core.arrays import DAY, Records, as_int
 from freshrank.core.fold import (
     COUNT_CAP,
     apply_event,
@@ -28,15 +26,6 @@ from freshrank.core.state import (
 
 _LIVE_SECONDS = 30 * DAY
 _END_OF_TIME = 2**32
-
-
-def without_events(states: States) -> Longs:
-    """The places of the states that are missing, or that hold feedback alone."""
-    sizes = np.diff(states.starts)
-    bare, whole = sizes == 0, sizes >= HEADER_WORDS
-    headers = states.words[states.starts[:-1][whole, None] + np.arange(HEADER_WORDS)]
-    bare[whole] = headers.view(HEADER)["events"].ravel() == 0
-    return np.flatnonzero(bare)
 
 
 @inner_kernel

@@ -41,13 +41,15 @@ class Wishes(NamedTuple):
     rows: Ints  # the lists, end to end: catalog rows, each once, with unknown ids left out
     events: Records  # SESSION_EVENT
     seeds: Longs  # by query, the key of its request id; NO_ID rules exploration out
+    prices: Floats  # by ad, packed close for a quick scan; empty if no wish has a price range
 
 
 def plain_wishes(queries: int, records: int = 1) -> Wishes:
     wishes = np.zeros(records, WISH)
     wishes["sizes"] = NOT_GIVEN
     places, seeds = np.zeros(queries, np.int32), np.full(queries, NO_ID, np.int64)
-    return Wishes(places, wishes, np.zeros(0, np.int32), np.zeros(0, SESSION_EVENT), seeds)
+    rows, events = np.zeros(0, np.int32), np.zeros(0, SESSION_EVENT)
+    return Wishes(places, wishes, rows, events, seeds, np.zeros(0, np.float32))
 
 
 @inner_kernel

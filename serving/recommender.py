@@ -13,8 +13,7 @@ from freshrank.core.ids import NO_ID, id_keys
 from freshrank.core.model import Model, given_ids
 from freshrank.core.ranking import EXPORTED, KNOWN, QUERY, UNREADABLE, Ranked, Ranker
 from freshrank.core.rules import rules_from
-from freshrank.core.session import without_events
-from freshrank.core.state import States, join_states
+from freshrank.core.state import STAMP_BYTES, join_states
 from freshrank.core.wishes import OWN_ADS, SESSION, Offers, Wishes
 from freshrank.schemas.messages import Item, Request, Response
 from freshrank.schemas.settings import Settings
@@ -22,7 +21,7 @@ from freshrank.serving.exported import ExportedLists
 from freshrank.serving.metrics import STAGES
 from freshrank.serving.reasons import explain
 from freshrank.serving.requests import refusal
-from freshrank.serving.wishes import read_wishes
+from freshrank.serving.wishes import WishReader
 from freshrank.stores.models import LiveModel
 from freshrank.stores.redis_client import (
     REDIS_ERRORS,
@@ -39,6 +38,7 @@ log = logging.getLogger(__name__)
 _REDIS_PATIENCE_SECONDS = 1.0
 # `ctr` has nine decimals, and stays clear of 0 and 1 so that it has a logit.
 _DIGITS, _LEAST_RATE = 9, 1e-9
+_EVENTS = slice(STAMP_BYTES.stop, STAMP_BYTES.stop + 8)  # a state's count of events
 
 
 class Live(Protocol):
@@ -58,7 +58,7 @@ class Recommender:
         self._settings, self._keys = settings, Keys(settings)
         self._live, self._on_served = live or LiveModel(settings), on_served
         self._ranker = Ranker(self._live.current(), rules_from(settings))
-        self._exported = ExportedLists()
+        self._wishes, self._exported = WishReader(settings), ExportedLists()
         self._redis: Client | None = None
         self._retry_at = 0.0
 
@@ -68,7 +68,7 @@ class Recommender:
         watch, now = STAGES.stopwatch(), int(time.time())
         if (model := self._live.current()) is not self._ranker.model:
             self._ranker = Ranker(model, self._ranker.rules)
-        wishes, faults = read_wishes(requests, now, self._settings, model.catalog)
+        wishes, faults = self._wishes.read(requests, now, model.catalog)
         if faults:
             others = iter(self.answer([it for i, it in enumerate(requests) if i not in faults]))
             return [
@@ -83,7 +83,7 @@ class Recommender:
         watch.lap("parse")
         stored = self._read(self._keys.states(users))
         states = join_states(stored or [None] * len(requests))
-        offers, versions = self._read_exported(users, states, wishes)
+        offers, versions = self._read_exported(users, stored or [], wishes)
         watch.lap("read")
         ranked = self._ranker.rank(queries, states, now, wishes, offers)
         watch.lap("rank")
@@ -103,10 +103,10 @@ class Recommender:
         return responses
 
     def _read_exported(
-        self, users: Longs, states: States, wishes: Wishes
+        self, users: Longs, stored: Sequence[bytes | None], wishes: Wishes
     ) -> tuple[Offers | None, dict[int, str]]:
         """A list that `export` wrote knows more about a user than a state with no events does."""
-        places = without_events(states)
+        places = np.array([i for i, it in enumerate(stored) if not any((it or b"")[_EVENTS])], int)
         if len(places):
             sizes = wishes.records["sizes"][wishes.places[places]]
             places = places[(users[places] != NO_ID) & (sizes[:, [OWN_ADS, SESSION]] < 0).all(1)]

@@ -6,9 +6,9 @@ import msgspec
 import numpy as np
 import pyarrow as pa
 
-from freshrank.core.arrays import HOUR, Ints, Records
+from freshrank.core.arrays import HOUR, Floats, Ints, Records
 from freshrank.core.catalog import Catalog, price_levels
-from freshrank.core.ids import id_keys
+from freshrank.core.ids import id_key, id_keys
 from freshrank.core.lookup import ABSENT, Index, find_all
 from freshrank.core.wishes import SESSION, SESSION_EVENT, Wishes, plain_wishes
 from freshrank.schemas.messages import Choice, Event, Id, Request
@@ -21,33 +21,47 @@ _ANY = Choice()
 _encode_lines = msgspec.json.Encoder().encode_lines
 
 
-def read_wishes(
-    requests: Sequence[Request], now: int, settings: Settings, catalog: Catalog
-) -> tuple[Wishes, dict[int, str]]:
-    """Also gives, by their places, what is wrong with the requests that cannot be served."""
-    special = [
-        i
-        for i, it in enumerate(requests)
-        if it.include
-        or it.exclude
-        or it.events
-        or it.max_per_category
-        or it.max_per_brand
-        or it.candidates is not None
-        or it.min_price is not None
-        or it.max_price is not None
-    ]
-    wishes = plain_wishes(len(requests), 1 + len(special))
-    wishes = wishes._replace(seeds=id_keys([request.id for request in requests])[0])
-    if not special:
-        return wishes, {}
-    wishes.places[special] = 1 + np.arange(len(special))
-    asking, records = [requests[i] for i in special], wishes.records[1:]
-    records["limits"] = [(it.max_per_category or 0, it.max_per_brand or 0) for it in asking]
-    rows = _fill_lists(asking, catalog, records)
-    events, faults = _fill_events(asking, now, settings, catalog, records)
-    faults |= _fill_prices(asking, catalog, records)
-    return wishes._replace(rows=rows, events=events), {special[i]: it for i, it in faults.items()}
+class WishReader:
+    def __init__(self, settings: Settings) -> None:
+        self._settings = settings
+        self._cards: Records = None
+        self._prices = np.zeros(0, np.float32)
+
+    def read(
+        self, requests: Sequence[Request], now: int, catalog: Catalog
+    ) -> tuple[Wishes, dict[int, str]]:
+        """Also gives, by their places, what is wrong with the requests that cannot be served."""
+        special = [
+            i
+            for i, it in enumerate(requests)
+            if it.include
+            or it.exclude
+            or it.events
+            or it.max_per_category
+            or it.max_per_brand
+            or it.candidates is not None
+            or it.min_price is not None
+            or it.max_price is not None
+        ]
+        wishes = plain_wishes(len(requests), 1 + len(special))
+        wishes.seeds[:] = [id_key(request.id) for request in requests]
+        if not special:
+            return wishes, {}
+        wishes.places[special] = 1 + np.arange(len(special))
+        asking, records = [requests[i] for i in special], wishes.records[1:]
+        records["limits"] = [(it.max_per_category or 0, it.max_per_brand or 0) for it in asking]
+        events, faults = _fill_events(asking, now, self._settings, catalog, records)
+        faults |= _fill_prices(asking, catalog, records)
+        wishes = wishes._replace(rows=_fill_lists(asking, catalog, records), events=events)
+        if records["price_levels"].any():
+            wishes = wishes._replace(prices=self._prices_of(catalog))
+        return wishes, {special[i]: fault for i, fault in faults.items()}
+
+    def _prices_of(self, catalog: Catalog) -> Floats:
+        # A change of price comes with new cards. New details may only be new counts.
+        if catalog.cards is not self._cards:
+            self._cards, self._prices = catalog.cards, catalog.details["price"].astype(np.float32)
+        return self._prices
 
 
 def _fill_prices(asking: list[Request], catalog: Catalog, records: Records) -> dict[int, str]:
