@@ -17,9 +17,6 @@ from freshrank.core.state import (
     BRAND,
     CATEGORY,
     EXPOSURES,
-    HEADER,
-    HEADER_WORDS,
-    States,
     User,
     copy_user,
 )
