@@ -19,7 +19,7 @@ from msgspec.structs import replace
 from benchmarks.result import Result
 from benchmarks.rig import freshrank, running
 from freshrank.cli.stack import temporary_services, with_spark
-from freshrank.core.arrays import HOUR
+from freshrank.core.arrays import DAY, HOUR
 from freshrank.core.intervals import GROUPS, estimate, leave_one_out
 from freshrank.offline.train import train_on
 from freshrank.producers.replay import replay
@@ -35,8 +35,9 @@ from freshrank.stores.settings_file import load_settings
 from freshrank.stores.spark import spark_session
 from freshrank.stores.tables import Dataset, ingest
 
-_USERS, _DAYS, _VISITS_PER_HOUR, _ADS_PER_PAGE, _SECONDS_TO_PAGE = 10_000, 6, 600, 4, 30
-_HOURS = 24 * _DAYS
+_USERS, _DAYS, _VISITS_PER_ROUND, _ADS_PER_PAGE, _SECONDS_TO_PAGE = 10_000, 6, 1200, 4, 30
+_ROUND = 3 * HOUR
+_ROUNDS = _DAYS * DAY // _ROUND
 _PLOT = Path("closed-loop.svg")
 _OFFLINE = ("learn.enabled=false", "select.explore_share=0")
 _TEXTBOOK = ("interest.rule=reference", "ctr.model=textbook")
@@ -60,7 +61,7 @@ _SYSTEMS = (
 
 class Outcome(NamedTuple):
     sums: np.ndarray  # impressions and clicks, by group of users
-    expected: np.ndarray  # by hour, the mean true chance of a click on what was shown
+    expected: np.ndarray  # by round, the mean true chance of a click on what was shown
 
 
 class _Shop:
@@ -72,29 +73,29 @@ class _Shop:
         self._tonight: np.ndarray
 
     def run(self) -> Outcome:
-        outcome = Outcome(np.zeros((GROUPS, 2)), np.zeros(_HOURS))
+        outcome = Outcome(np.zeros((GROUPS, 2)), np.zeros(_ROUNDS))
         everyone, activity = np.arange(_USERS) + 1, self._world.population.events
-        for hour in range(_HOURS):
-            start = END + hour * HOUR
-            if hour == _HOURS // 2:
+        for round_ in range(_ROUNDS):
+            start = END + round_ * _ROUND
+            if round_ == _ROUNDS // 2:
                 self._world.shift_tastes(everyone, self._rng)
-            if self._system.asks == "nightly" and hour % 24 == 0:
-                self._tonight = self._ask(f"night-{hour}", everyone, np.full(_USERS, start))
-            users = self._rng.choice(everyone, _VISITS_PER_HOUR, False, activity / activity.sum())
+            if self._system.asks == "nightly" and (start - END) % DAY == 0:
+                self._tonight = self._ask(f"night-{round_}", everyone, np.full(_USERS, start))
+            users = self._rng.choice(everyone, _VISITS_PER_ROUND, False, activity / activity.sum())
             times = self._browse(users, start) + _SECONDS_TO_PAGE
             nightly = self._system.asks == "nightly"
-            ads = self._tonight[users - 1] if nightly else self._ask(hour, users, times)
+            ads = self._tonight[users - 1] if nightly else self._ask(round_, users, times)
             chances = self._world.click_probability(users[:, None], ads, 0, times[:, None])
             clicked = (self._rng.random(ads.size) < chances).reshape(ads.shape)
-            self._report(hour, users, times, ads, clicked)
-            outcome.expected[hour] = chances.mean()
+            self._report(round_, users, times, ads, clicked)
+            outcome.expected[round_] = chances.mean()
             np.add.at(outcome.sums[:, 0], users % GROUPS, _ADS_PER_PAGE)
             np.add.at(outcome.sums[:, 1], users % GROUPS, clicked.sum(axis=1))
         return outcome
 
     def _browse(self, users: np.ndarray, start: int) -> np.ndarray:
         """Sends a session for each user, and gives when each ended."""
-        starts = start + self._rng.integers(HOUR, size=len(users))
+        starts = start + self._rng.integers(_ROUND, size=len(users))
         visit = self._world.browse(users, starts, self._rng)
         self._client.track_many(
             Event(user, BEHAVIORS[behavior], at, category, brand or None)
@@ -116,9 +117,9 @@ class _Shop:
         assert not any(it.error or it.fallback == "state-unavailable" for it in answers)
         return np.array([[item.ad for item in answer.items] for answer in answers])
 
-    def _report(self, hour: int, *pages: np.ndarray) -> None:
+    def _report(self, round_: int, *pages: np.ndarray) -> None:
         self._client.feedback_many(
-            Feedback(f"{hour}-{user}", user, ad, kind, at, SLOTS[0])
+            Feedback(f"{round_}-{user}", user, ad, kind, at, SLOTS[0])
             for user, at, ads, clicks in zip(*(column.tolist() for column in pages), strict=True)
             for ad, clicked in zip(ads, clicks, strict=True)
             for kind in ("impression", "click")[: 1 + clicked]
@@ -153,10 +154,9 @@ def _deployed(system: System, settings: Settings, dataset: Dataset) -> Iterator[
 
 def _plot(outcomes: dict[str, Outcome]) -> None:
     figure = Figure((7.5, 3.8), layout="constrained")
-    axes, window = figure.subplots(), 4
-    days = (np.arange(_HOURS // window) + 0.5) * window / 24
+    axes, days = figure.subplots(), (np.arange(_ROUNDS) + 0.5) * _ROUND / DAY
     for name, outcome in reversed(outcomes.items()):
-        axes.plot(days, 100 * outcome.expected.reshape(-1, window).mean(axis=1), label=name)
+        axes.plot(days, 100 * outcome.expected, label=name)
     axes.axvline(_DAYS / 2, color="grey", linestyle=":")
     axes.set(xlabel="Day (tastes change at the dotted line)", ylabel="Expected click rate (%)")
     axes.set(title="Closed loop, on simulated users", xlim=(0, _DAYS), ylim=0)
