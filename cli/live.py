@@ -76,10 +76,12 @@ def serve(context: Context) -> None:
     """Answer requests, from the topic and over HTTP."""
     from freshrank.serving import service
     from freshrank.serving.http.guard import ApiKeys
+    from freshrank.stores.progress import stderr
 
     ApiKeys(context.settings.serve)  # refuses unsafe settings before anything listens
     settings = with_services(context.settings, "kafka", "redis")
     topic, processes = settings.kafka.topic("requests"), local_stack(settings).processes
+    stderr.print("Starting the worker. The first start compiles kernels, which takes a while ...")
     service.serve(
         settings,
         lambda url: processes.announce("http", url),

@@ -36,7 +36,8 @@ def spark_session(settings: Settings, name: str) -> Iterator[SparkSession]:
         yield SparkSession.active()
         return
     # py4j logs a traceback for every call that Ctrl-C interrupts.
-    logging.getLogger().addFilter(_is_not_from_py4j)
+    for logger in (None, "py4j.clientserver"):  # a filter does not see what child loggers log
+        logging.getLogger(logger).addFilter(_is_not_from_py4j)
     with ExitStack() as cleanup:
         if "PYSPARK_GATEWAY_PORT" in os.environ:  # spark-submit has started the JVM
             SparkContext._ensure_initialized()
