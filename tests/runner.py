@@ -54,12 +54,16 @@ class Cli:
         home = self.settings.home_path
         file = home.with_name(f"{home.name}-{uuid.uuid4().hex[:8]}.toml")
         file.write_bytes(msgspec.toml.encode(_without_none(msgspec.to_builtins(self.settings))))
-        inherited = {
-            name: value
-            for name, value in os.environ.items()
-            if not name.startswith("FRESHRANK_") or name in _DOWNLOAD_VARIABLES
-        }
-        return inherited | {"FRESHRANK_CONFIG": str(file)}
+        return inherited_environment() | {"FRESHRANK_CONFIG": str(file)}
+
+
+def inherited_environment():
+    """This process's variables, without any that set a setting."""
+    return {
+        name: value
+        for name, value in os.environ.items()
+        if not name.startswith("FRESHRANK_") or name in _DOWNLOAD_VARIABLES
+    }
 
 
 def _without_none(table):

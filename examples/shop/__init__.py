@@ -1,0 +1,1 @@
+"""A small shop that gets its recommendations from freshrank. See docs/tutorial.md."""
