@@ -128,6 +128,8 @@ def test_a_missing_stream_and_a_missing_redis_are_named(site, visit):
 @pytest.mark.parametrize("width", [360, 900])
 def test_no_page_is_wider_than_a_small_screen(visit, width):
     page = visit("playground", width=width)
+    expect(page.locator(".ad")).to_have_count(8)
+    assert min(it.bounding_box()["width"] for it in page.locator("main .card").all()) > 320
     for name, content in (
         ("Playground", ".ad"),
         ("Health", ".plot"),

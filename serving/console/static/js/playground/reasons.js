@@ -41,7 +41,8 @@ function field(name) {
 const feature = (name) => name.split(" x ").map((it, i) => (i ? field(it).toLowerCase() : field(it))).join(" × ");
 
 export function reasons({ why }, learnt) {
-  if (!why) return h("div.reasons", null, "The worker gave no reasons.");
+  const found = h("p", null, h("b", null, source(why.source)));
+  if (!learnt) return h("div.reasons", null, found); // an interest score has no parts
   // The base rate is the same for every ad, and would dwarf the rest.
   const base = why.contributions.find((it) => it.feature === "base");
   const named = why.contributions.filter((it) => it !== base && it.feature !== "other").slice(0, SHOWN);
@@ -49,10 +50,10 @@ export function reasons({ why }, learnt) {
   const terms = Math.abs(rest) < 0.005 ? named : [...named, { feature: "other", value: rest }];
   const most = Math.max(1e-9, ...terms.map((it) => Math.abs(it.value)));
   return h("div.reasons", null,
-    h("p", null, h("b", null, source(why.source))),
+    found,
     h("ul", null, terms.map((it) => h("li", { title: it.feature },
       h("span.clip", null, feature(it.feature)),
       h(it.value < 0 ? "span.push.down" : "span.push", null, h("i", { style: { width: `${(50 * Math.abs(it.value)) / most}%` } })),
       h("small.number", null, signed(it.value, 2))))),
-    learnt && base && h("small", null, `Added to the log-odds of a click, which start at ${signed(base.value, 2)}.`));
+    base && h("small", null, `Added to the log-odds of a click, which start at ${signed(base.value, 2)}.`));
 }
