@@ -38,7 +38,7 @@ def figure(value: Any) -> tuple[str, str]:
     if is_estimate(value):
         known = value["low"] is not None
         interval = f"{value['low']:.4f} to {value['high']:.4f}" if known else ""
-        return figure(value["value"])[0], interval
+        return "-" if value["value"] is None else f"{value['value']:.4f}", interval
     match value:
         case None:
             return "-", ""

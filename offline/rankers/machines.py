@@ -20,11 +20,26 @@ from freshrank.offline.rankers.task import Report, Task, Trained, stop_early
 
 _RATE, _FIRST_SPREAD = 0.1, 0.03
 _WEIGHT_RATE, _WEIGHT_L2 = 0.02, 1000.0  # the regression has learnt most of what a weight could
+_PENALTY_TIMES = (1, 4, 16, 64)
 _STRETCHES, _MOST_STRETCH_ROWS = 16, 1 << 16
 
 
 def train_machine(task: Task, groups: Ints, size: int) -> Trained:
-    """`groups` is by field, and `size` the length of one vector."""
+    """`groups` is by field, and `size` the length of one vector.
+
+    The noise that pairs can fit grows with the log, so the penalty rises for as long as that helps.
+    """
+    first, *stronger = (task.settings.l2 * times for times in _PENALTY_TIMES)
+    best = _train(task, groups, size, first)
+    for l2 in stronger:
+        other = _train(task, groups, size, l2)
+        if other.report["validation"]["log_loss"] >= best.report["validation"]["log_loss"]:
+            break
+        best = other
+    return best
+
+
+def _train(task: Task, groups: Ints, size: int, l2: float) -> Trained:
     vocabulary, settings = task.vocabulary, task.settings
     # Each field's commonest value is its baseline: pairs with it would only repeat the weights.
     is_rare = vocabulary.values == RARE
@@ -37,11 +52,11 @@ def train_machine(task: Task, groups: Ints, size: int) -> Trained:
     arrays["weights"] = np.zeros(len(vectors), np.float32)
     paces, rows = np.ones(len(vectors), PACE), np.maximum(task.counts, 1)
     paces["rate"], paces["l2"] = _WEIGHT_RATE, _WEIGHT_L2 / rows
-    paces["vector_rate"], paces["vector_l2"] = settings.rate or _RATE, settings.l2 / rows
+    paces["vector_rate"], paces["vector_l2"] = settings.rate or _RATE, l2 / rows
     paces["vector_squares"] = 0.1
     best, score, report = fit_machine(task, machine_of(arrays), paces, vocabulary.codes)
     arrays |= {"weights": best.weights, "vectors": best.vectors}
-    return Trained(Reranker(settings.name, "factors", arrays), score, report)
+    return Trained(Reranker(settings.name, "factors", arrays), score, report | {"l2": l2})
 
 
 def fit_machine(
