@@ -4,7 +4,9 @@ import asyncio
 import functools
 import os
 import threading
+import weakref
 from collections.abc import Callable, Coroutine
+from contextlib import closing
 from typing import Any, Concatenate, ParamSpec, Self, TypeVar
 
 from freshrank.schemas.settings.services import KafkaSettings
@@ -14,13 +16,19 @@ from freshrank.serving.client.errors import RefusedError
 Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
 
+# A fork waits for it, since the thread that held it would not be there to release it.
+_lock = threading.Lock()
+os.register_at_fork(
+    before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release
+)
+
 
 def _blocking(
     call: Callable[Concatenate[AsyncClient, Arguments], Coroutine[Any, Any, Result]],
 ) -> Callable[Concatenate["Client", Arguments], Result]:
     @functools.wraps(call)
     def wait(self: "Client", /, *args: Arguments.args, **kwargs: Arguments.kwargs) -> Result:
-        with self._lock:
+        with _lock:
             if self._closed:
                 raise RefusedError("The client is closed.")
             if self._process != os.getpid():  # a fork takes no threads along
@@ -43,8 +51,7 @@ class Client:
         self, target: str | KafkaSettings, *, api_key: str = "", timeout: float = TIMEOUT
     ) -> None:
         self._open = functools.partial(AsyncClient, target, api_key=api_key, timeout=timeout)
-        self._lock, self._closed = threading.Lock(), False
-        self._inherited: list[object] = []
+        self._closed = False
         self._start()
 
     recommend = _blocking(AsyncClient.recommend)
@@ -56,14 +63,10 @@ class Client:
     feedback_many = _blocking(AsyncClient.feedback_many)
 
     def close(self) -> None:
-        """Lets other threads' calls finish first."""
-        with self._lock:
-            was_closed, self._closed = self._closed, True
-        if not was_closed and self._process == os.getpid():
-            asyncio.run_coroutine_threadsafe(self._finish(), self._loop).result()
-            self._loop.call_soon_threadsafe(self._loop.stop)
-            self._thread.join()
-            self._loop.close()
+        """Lets other threads' calls finish first. A client that is dropped closes by itself."""
+        with _lock:
+            self._closed = True
+        self._stop()
 
     def __enter__(self) -> Self:
         return self
@@ -73,12 +76,26 @@ class Client:
 
     def _start(self) -> None:
         self._inner, self._loop, self._process = self._open(), asyncio.new_event_loop(), os.getpid()
-        # Were a child to collect its parent's, that would unhook the sockets which they share.
-        self._inherited += [self._inner, self._loop]
-        self._thread = threading.Thread(None, self._loop.run_forever, "freshrank", daemon=True)
-        self._thread.start()
+        thread = threading.Thread(None, _run, "freshrank", (self._loop, self._inner), daemon=True)
+        thread.start()
+        # It also keeps a parent's client from being collected in a child, which would unhook the
+        # sockets that they share.
+        self._stop = weakref.finalize(self, _stop, self._process, self._loop, thread, self._inner)
+        self._stop.atexit = False  # the program's own exit handlers may still send
 
-    async def _finish(self) -> None:
-        if others := asyncio.all_tasks() - {asyncio.current_task()}:
-            await asyncio.wait(others)
-        await self._inner.close()
+
+def _run(loop: asyncio.AbstractEventLoop, inner: AsyncClient) -> None:
+    with closing(loop):
+        loop.run_forever()
+        if unfinished := asyncio.all_tasks(loop):
+            loop.run_until_complete(asyncio.wait(unfinished))
+        loop.run_until_complete(inner.close())
+
+
+def _stop(
+    process: int, loop: asyncio.AbstractEventLoop, thread: threading.Thread, _: AsyncClient
+) -> None:
+    if process == os.getpid():
+        loop.call_soon_threadsafe(loop.stop)
+        if thread is not threading.current_thread():  # the collector runs on any thread
+            thread.join()

@@ -61,6 +61,8 @@ class AsyncClient:
         self, user: Id | None, ads: Sequence[Id], n: int | None = None, **options: Unpack[Options]
     ) -> Response:
         """The given ads, or the best `n` of them, in the order that suits the user."""
+        if isinstance(ads, str):
+            raise RefusedError(f"`ads` is a list of ids, such as [{ads!r}].")
         candidates = list(ads)
         return await self._ask(
             user=user, n=n or len(candidates) or 1, candidates=candidates, **options
@@ -136,6 +138,9 @@ class AsyncClient:
         timeout: float | None = None,
         **fields: Any,
     ) -> Response:
+        users = {str(it.user) for it in events or () if isinstance(it, Event)}
+        if fields["user"] is not None and (others := users - {str(fields["user"])}):
+            raise RefusedError(f"`events` has one of another user, {min(others)}.")
         names = SessionEvent.__struct_fields__
         session = [SessionEvent(*(getattr(it, name) for name in names)) for it in events or ()]
         request = Request(new_id(), events=session or None, **fields)

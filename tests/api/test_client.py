@@ -4,6 +4,7 @@ import asyncio
 import json
 import subprocess
 import sys
+import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
@@ -79,6 +80,8 @@ def test_feedback_comes_from_a_response(cli, client):
         (lambda it: it.recommend(7, 0), ">= 1"),
         (lambda it: it.recommend(object()), "cannot be sent"),
         (lambda it: it.recommend(7, min_price=9, max_price=1), "price"),
+        (lambda it: it.recommend(7, events=[Event(8, "buy", ad=1)]), "another user, 8"),
+        (lambda it: it.rerank(7, "222"), "list of ids"),
         (lambda it: it.track("", "pv", ad=1), "length >= 1"),
         (lambda it: it.track(7, "pv"), "no ad, category or brand"),
     ],
@@ -157,6 +160,40 @@ def test_after_a_refusal_half_way_the_rest_is_undelivered(cli, url):
         client.track_many(events)
     sent = [it["id"] for it in lines(records)]
     assert sent + [it.id for it in failure.value.undelivered] == list(range(250))
+
+
+def test_a_client_that_is_dropped_leaves_no_thread(target):
+    before = set(threading.enumerate())
+    assert Client(target, timeout=60).recommend(7).user == 7
+    until(lambda: set(threading.enumerate()) <= before, 20)
+
+
+def test_a_fork_while_another_thread_starts_a_call_does_not_hang_the_child(nowhere):
+    script = """
+import asyncio, os, signal, sys, threading, time
+from contextlib import suppress
+from freshrank.serving.client import Client, UnavailableError
+client, inside, submit = Client(sys.argv[1]), threading.Event(), asyncio.run_coroutine_threadsafe
+
+def slowly(*arguments):
+    inside.set()
+    time.sleep(0.3)
+    return submit(*arguments)
+
+def ask():
+    with suppress(UnavailableError):
+        client.recommend(1)
+
+asyncio.run_coroutine_threadsafe = slowly
+threading.Thread(target=ask).start()
+inside.wait()
+if not os.fork():
+    signal.alarm(15)
+    os._exit(ask() or 0)
+assert os.wait()[1] == 0
+"""
+    command = [sys.executable, "-P", "-c", script, f"http://{nowhere}"]
+    subprocess.run(command, check=True, timeout=120)
 
 
 def test_it_loads_no_heavy_library_and_outlives_a_fork(cli, url):
