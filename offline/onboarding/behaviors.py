@@ -7,12 +7,16 @@ from dataclasses import dataclass, field
 from freshrank.schemas.settings.live import InterestSettings
 
 OTHER, _OTHER_WEIGHT = "other", 0.01
+_LOOK, _OWN_PAGE = r"\b(view|open)", r"(cart|basket|bag\b|\border|checkout|wish)"
 # The first that fits wins, so `remove_from_cart` is no cart, and `view_cart` is no view.
 _MEANINGS = {
-    OTHER: r"remov|delet|cancel|refund|return|abandon|fail|dislike|review|impression"
-    r"|\bun(fav|like|save|wish|follow)|view (cart|basket|bag)|(cart|basket|bag) view",
-    "cart": r"cart|basket|bag\b|trolley|\batc\b|(begin|start|initiate) ?checkout|checkout start",
-    "buy": r"buy|bought|purchas|order|transaction|checkout|\bpaid|\bsale\b|\bsold|conversion",
+    OTHER: r"remov|delet|cancel|refund|return|abandon|fail|dislike|\breview|impression"
+    r"|\bun(fav|like|save|wish|follow)|\b(ship(ped|ment)|deliver)|order updat|checkout step"
+    rf"|{_LOOK} {_OWN_PAGE}|{_OWN_PAGE}\w*( page| history)? {_LOOK}",
+    "cart": r"cart|basket|bag\b|trolley|\batc\b|(begin|start|initiate) ?checkout|checkout start"
+    r"|^(product|item) added$",
+    "buy": r"buy|bought|purchas|\b(pre|re|place)?order|transaction|checkout|\bpaid|\bsales?$"
+    r"|\bsold|conversion",
     "fav": r"fav|wish|like|\bsave|bookmark|collect\b|follow|heart|watchlist",
     "pv": r"\bi?pv\b|view|click|visit|brows|detail|\bopen|\btap|\bseen?\b|\blook|select",
 }

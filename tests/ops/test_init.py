@@ -154,11 +154,13 @@ def test_a_folder_with_nothing_readable_says_why(folder):
 @pytest.mark.parametrize(
     ("ours", "names"),
     [
-        ("pv", "view page_view view_item ipv click detail"),
+        ("pv", "view page_view view_item ipv click detail preview sale_page_view border_click"),
         ("fav", "favourite add_to_wishlist like"),
-        ("cart", "addtocart add-to-basket begin_checkout"),
+        ("cart", "addtocart add-to-basket begin_checkout ProductAdded quick_view_add_to_cart"),
         ("buy", "purchase transaction order_placed checkout"),
         ("other", "remove_from_cart order_cancelled unlike refund view_cart"),
+        ("other", "CheckoutStepViewed view_order order_history_view order_shipped OrderUpdated"),
+        ("other", "view_wishlist cart_page_view checkout_viewed"),
         (None, "search login"),
     ],
 )
