@@ -4,6 +4,7 @@ import io
 import logging
 import re
 import sys
+import threading
 from collections.abc import Iterator
 from datetime import UTC, datetime
 from typing import Any
@@ -101,6 +102,7 @@ def start_logging(settings: Settings, command: str) -> None:
     logging.lastResort, logging.getLogger("py.warnings").handlers = libraries, [libraries]
     logging.captureWarnings(True)
     sys.excepthook = lambda *error: log.critical("Stopped by a fault.", exc_info=error)
+    threading.excepthook = lambda it: log.error("A thread stopped.", exc_info=it.exc_value)
     if as_json:
         from freshrank.stores.progress import stderr
 

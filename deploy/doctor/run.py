@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterator
 from contextlib import closing
+from importlib.util import find_spec
 
 from kafka.errors import KafkaError
 
@@ -66,10 +67,14 @@ def _model(settings: Settings) -> Finding:
         if not (version := store.live_version()):
             detail = f"No model is live in {store.place}."
             return Finding("model", "fail", detail, "Run `freshrank train DIR`.")
-        store.load(version)
+        ranker = store.load(version).reranker
         trained = store.manifest(version).created
     except UserError as error:
         return _failure("model", error)
+    if ranker and ranker.runtime == "network" and not find_spec("onnxruntime"):
+        detail = f"{version} ranks with {ranker.name}, which needs ONNX Runtime to serve."
+        cure = "Install freshrank with its `onnx` extra. `./run serve` does that by itself."
+        return Finding("model", "warn", detail, cure)
     detail = f"{version}, trained {trained:%Y-%m-%d}, is live, intact and fits the settings."
     return Finding("model", "ok", detail)
 

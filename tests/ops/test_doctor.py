@@ -1,15 +1,19 @@
 """`doctor` and `status`, on real servers that are set up badly or are down."""
 
+import dataclasses
 import socket
+import sys
 from contextlib import closing
 
 import pytest
 from msgspec.structs import replace
 
 from freshrank.cli.stack import local_stack, with_services
+from freshrank.core.reranking import Reranker
 from freshrank.deploy.doctor import examine
 from freshrank.deploy.doctor.brokers import check_kafka
 from freshrank.deploy.doctor.state import check_redis
+from freshrank.schemas.settings import Settings
 from freshrank.stores import kafka
 from freshrank.stores.health import HealthProbe
 from freshrank.stores.redis_client import connect
@@ -76,6 +80,13 @@ def test_a_model_that_does_not_fit_and_idle_parts_are_named(settings, cli):
         faults(examine(other))
     )
     assert cli("doctor", "--strict", check=False).returncode == 1
+
+
+def test_a_model_that_this_install_could_not_serve_is_named(tmp_path, monkeypatch):
+    settings = Settings(home=str(tmp_path))
+    publish(settings, dataclasses.replace(shop(), reranker=Reranker("dcn", "network", {}, b"x")))
+    monkeypatch.setitem(sys.modules, "onnxruntime", None)
+    assert ("model", "warn") in faults(examine(settings))
 
 
 def test_the_probe_tells_what_it_can_during_an_outage_and_recovers(own_redis):

@@ -18,7 +18,7 @@ SECRETS = [
     "spark.conf.spark.hadoop.fs.s3a.secret.key=s3-secret",
 ]
 TALK = """
-import logging, sys, warnings
+import logging, sys, threading, warnings
 from freshrank.stores.logs import report_error, start_logging
 from freshrank.stores.progress import progress
 from freshrank.stores.settings_file import load_settings
@@ -32,6 +32,9 @@ with progress("Working"):
 logging.getLogger("library").error("theirs")
 warnings.warn("dated")
 report_error(settings, "mistaken admin-secret")
+thread = threading.Thread(target=int, args=["kafka-secret"])
+thread.start()
+thread.join()
 raise ValueError('redis"secret')
 """
 HELP = """
@@ -56,7 +59,7 @@ def python(code, *arguments):
 def test_a_json_log_is_json_throughout_and_holds_no_secret():
     log = python(TALK, "log.format=json", *SECRETS).stderr
     lines = [json.loads(line) for line in log.splitlines()]
-    levels = ["info", "warning", "error", "warning", "error", "critical"]
+    levels = ["info", "warning", "error", "warning", "error", "error", "critical"]
     assert [line["level"] for line in lines] == levels
     assert datetime.fromisoformat(lines[1].pop("time")).tzinfo
     assert lines[1] == {
