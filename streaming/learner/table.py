@@ -151,7 +151,8 @@ def _entry_for(rings: _Rings, user: int, request: int, ad: int, time: int) -> in
     entry["before"], rings.entry_heads[bucket] = rings.entry_heads[bucket], number
     entry["user"], entry["request"], entry["ad"], entry["time"] = user, request, ad, time
     entry["source"], entry["live"] = UNSERVED, np.nan
-    entry["mark"] = entry["counted"] = entry["joined"] = entry["learnt"] = entry["touched"] = 0
+    # `touched` stays, as this call may have listed the place for the entry that was here.
+    entry["mark"] = entry["counted"] = entry["joined"] = entry["learnt"] = 0
     # Feedback names a visitor even if the request did not.
     if not _find_served(rings, place, user, request):
         _find_served(rings, place, as_int(NO_ID), request)

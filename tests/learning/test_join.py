@@ -229,3 +229,10 @@ def test_untrained_weights_rank_by_interest_and_must_earn_their_place():
     cheap = fields[:, FIELDS.index("price")] == 0
     teach(weights, fields, 1, rng.random(20_000) < by_interest * (1 + 5 * cheap))
     assert weights.online
+
+
+def test_an_entry_that_takes_the_place_of_one_just_clicked_counts_once(model):
+    learner = Learner(SMALL, model, 0)
+    feed(learner, [report(user, 1, "impression") for user in range(10_000)])
+    feed(learner, [report(0, 1, "click"), report(10_000, 2, "impression")])
+    assert counts(learner)[2] == (1, 0)
