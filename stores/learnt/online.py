@@ -1,6 +1,7 @@
 """The live model, with the online weights and the ads' live counts."""
 
 import dataclasses
+import logging
 import threading
 import weakref
 from typing import Protocol
@@ -12,6 +13,7 @@ from freshrank.core.model import Model
 from freshrank.schemas.settings import Settings
 from freshrank.stores.learnt.follower import Copy, Follower
 
+_log = logging.getLogger(__name__)
 _POLL_SECONDS = 0.1
 
 
@@ -29,18 +31,29 @@ class OnlineModel:
         self._live, self._with_weights = live, settings.learn.serve
         self._pair: tuple[Model, Model] | None = None  # the live model, and what was made of it
         self._made_from: tuple[Copy | None, int] = (None, 0)
+        self._failing = False
         if settings.learn.enabled:
+            live.current()  # a process that cannot have it must not start
             self._follower = Follower(settings)
             stopped = self._follower.stopped
             weakref.finalize(self, stopped.set)
-            self._refresh()
+            self._keep_up()
             watched = (weakref.ref(self), stopped)
             threading.Thread(None, _watch, "online-model", watched, daemon=True).start()
 
     def current(self) -> Model:
         """Never waits. It trails a change of the live model by about a tenth of a second."""
-        live = self._live.current()
-        return self._pair[1] if self._pair and self._pair[0] is not self._pair[1] else live
+        live, pair = self._live.current(), self._pair
+        return pair[1] if pair and pair[0] is not pair[1] else live
+
+    def _keep_up(self) -> None:
+        try:
+            self._refresh()
+            self._failing = False
+        except Exception as error:  # an old copy would hide every later version and change
+            if not self._failing:
+                _log.warning("Serving without online weights and live counts for now: %r", error)
+            self._pair, self._failing = None, True
 
     def _refresh(self) -> None:
         live = self._live.current()
@@ -73,5 +86,5 @@ class OnlineModel:
 
 def _watch(reference: "weakref.ref[OnlineModel]", stopped: threading.Event) -> None:
     while not stopped.wait(_POLL_SECONDS) and (online := reference()):
-        online._refresh()
+        online._keep_up()
         del online

@@ -8,14 +8,12 @@ from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple, Self
 
 import numpy as np
-from kafka.errors import KafkaError
 from prometheus_client import Counter
 
 from freshrank.core.arrays import Longs, Records
 from freshrank.core.ids import id_keys
 from freshrank.core.model import Model
 from freshrank.core.ranking import Ranked
-from freshrank.schemas.errors import UserError
 from freshrank.schemas.messages import Id, Request
 from freshrank.schemas.settings import Settings
 from freshrank.stores import kafka
@@ -109,10 +107,10 @@ class ServedLog:
             # `send` has no back-pressure, so waiting here is what bounds the memory.
             for sent in [self._producer.send(topic, record) for record in self._records(batches)]:
                 sent.get()
-        except (KafkaError, UserError) as error:
+        except Exception as error:  # were this thread to end, all learning would, in silence
             _DROPPED.inc(sum(len(batch.ids) for batch in batches))
             if not self._failing:
-                _log.warning("Answers are not logged for learning until Kafka is back: %s", error)
+                _log.warning("Answers are not logged for learning for now: %r", error)
             self._failing = True
             return
         if self._failing:

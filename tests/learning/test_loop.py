@@ -24,6 +24,7 @@ from freshrank.stores.learnt.checkpoints import Checkpoints
 from freshrank.stores.models import LiveModel, ModelStore
 from freshrank.stores.redis_client import connect
 from freshrank.stores.served import ServedLog
+from freshrank.stores.served import log as served_log
 from freshrank.stores.served.records import encode
 from freshrank.stores.user_states import UserStates
 from freshrank.streaming.learner import learning, run
@@ -250,3 +251,34 @@ def test_answers_do_not_wait_for_a_topic_that_cannot_be_made(settings, caplog):
         assert len(worker.answer([Request(1, 1)])[0].items) == 10
         kafka.ensure_topics(settings, "served")
         eventually(lambda: worker.answer([Request(2, 1)]) and read(settings, "served"))
+
+
+def failing_once(monkeypatch, owner, name):
+    working, failed = getattr(owner, name), threading.Event()
+
+    def fail(*_):
+        monkeypatch.setattr(owner, name, working)
+        failed.set()
+        raise MemoryError
+
+    monkeypatch.setattr(owner, name, fail)
+    return failed
+
+
+def test_a_worker_follows_new_versions_after_a_failed_copy(settings, monkeypatch):
+    live(settings, shop())
+    online = OnlineModel(settings, LiveModel(settings))
+    failed = failing_once(monkeypatch, OnlineModel, "_combine")
+    newer = live(settings, shop())
+    eventually(failed.is_set)
+    eventually(lambda: online.current().version == newer.version)
+
+
+def test_answers_are_logged_again_after_any_failure(settings, monkeypatch):
+    model = clicking_shop()
+    with ServedLog(settings) as log:
+        failed = failing_once(monkeypatch, served_log, "pack")
+        log(model, [Request(1, 7)], *rank(model, [7]))
+        eventually(failed.is_set)
+        log(model, [Request(2, 8)], *rank(model, [8]))
+        eventually(lambda: read(settings, "served"))
