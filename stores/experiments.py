@@ -26,6 +26,7 @@ class _Stored(msgspec.Struct):
 
 
 def arm_settings(settings: Settings, arm: Arm) -> Settings:
+    usual = settings.fatigue
     for name, value in arm.settings.items():
         if not name.startswith(_ARM_SETTINGS):
             raise UserError(
@@ -40,6 +41,14 @@ def arm_settings(settings: Settings, arm: Arm) -> Settings:
         except msgspec.ValidationError as error:
             raise UserError(f"`{name}` of the arm {arm.name} is wrong: {error}") from None
         settings = replace(settings, **{table: changed})
+    # The stream writes purchases into the states by its own settings, whatever the user's arm.
+    if settings.fatigue.purchase_behavior != usual.purchase_behavior:
+        raise UserError("Arms cannot differ in `fatigue.purchase_behavior`: the stream applies it.")
+    if settings.fatigue.purchase_factor < usual.purchase_factor == 1:
+        raise UserError(
+            f"The arm {arm.name} would damp nothing, because the stream notes no purchases while "
+            "`fatigue.purchase_factor` is 1. Lower it in the settings, and give the control 1."
+        )
     return settings
 
 

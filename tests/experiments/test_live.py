@@ -70,6 +70,8 @@ def test_an_arm_that_cannot_load_leaves_everyone_outside(settings):
         ("x", [Arm("a"), Arm("a")], "same name"),
         ("x", [Arm("a"), Arm("b", settings={"interest.rule": "reference"})], "cannot differ"),
         ("x", [Arm("a"), Arm("b", settings={"fatigue.ad_cap": "many"})], "fatigue.ad_cap"),
+        ("x", [Arm("a"), Arm("b", settings={"fatigue.purchase_factor": 0.5})], "notes no purchase"),
+        ("x", [Arm("a"), Arm("b", settings={"fatigue.purchase_behavior": "fav"})], "cannot differ"),
         ("over", [Arm("a"), Arm("b")], "new name"),
     ],
 )
