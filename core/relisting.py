@@ -52,6 +52,11 @@ def lists_digest(trained: tuple[Axis, Axis], axes: tuple[Axis, Axis]) -> int:
     return digest.intdigest() if differs else 0
 
 
+def are_integers(texts: pa.ChunkedArray) -> pa.ChunkedArray:
+    """Which ids are integers, going by their `_text` twins. Only a negative integer has one."""
+    return pc.match_substring_regex(texts, r"^-[1-9][0-9]{0,18}$").fill_null(True)
+
+
 def extended_labels(labels: pa.Table, keys: pa.ChunkedArray, texts: pa.ChunkedArray) -> pa.Table:
     """The labels with further rows, from an id column and its `_text` twin."""
     if not len(keys):
@@ -62,9 +67,9 @@ def extended_labels(labels: pa.Table, keys: pa.ChunkedArray, texts: pa.ChunkedAr
         columns["id"] = _joined(old.cast(pa.int64()), keys)
     else:
         columns["id"] = _joined(old.cast(pa.string()), pc.coalesce(texts, keys.cast(pa.string())))
-        # As in a table, a negative integer is an integer, though its key is a hash.
-        integers = pc.match_substring_regex(texts, r"^-[1-9][0-9]{0,18}$").fill_null(True)
-        columns["integer"] = _joined(pc.and_(old.is_valid(), not was_text), integers)
+        is_mixed = "integer" in labels.column_names
+        integers = labels["integer"] if is_mixed else pc.and_(old.is_valid(), not was_text)
+        columns["integer"] = _joined(integers, are_integers(texts))
     columns["name"] = _joined(labels["name"], pa.chunked_array([pa.nulls(len(keys), pa.string())]))
     return pa.table(columns)
 

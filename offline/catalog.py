@@ -11,6 +11,7 @@ from freshrank.core.catalog import MISSING, Catalog, build_catalog, order_ads
 from freshrank.core.ids import NO_ID
 from freshrank.core.lookup import ABSENT, find_all, group_rows
 from freshrank.core.profiles import SEGMENTS
+from freshrank.core.relisting import are_integers
 from freshrank.offline.survey import Survey
 from freshrank.schemas.errors import UserError
 from freshrank.schemas.tables import ADS
@@ -56,24 +57,34 @@ def labelled_catalog(dataset: Dataset, ads: pa.Table, behavior: Survey | None) -
     )
     catalog = build_catalog(ads, (category, brand))
     axis_labels = [
-        _axis_labels(name, axis.lookup.keys, tables, dataset.names[name])
+        _axis_labels(name, axis.lookup.keys, tables, dataset)
         for name, axis, tables in zip(AXES, catalog.axes, sources, strict=True)
     ]
     titles = ads["title"]
     if named := dataset.ad_names:
         titles = pc.coalesce(titles, named["name"].take(pc.index_in(ads["ad"], named["id"])))
-    ad_labels = pa.table({"id": labels(ads, "ad"), "name": titles})
+    ad_labels = _labelled(ads, "ad", titles, dataset)
     return Labelled(catalog, ad_labels, (axis_labels[0], axis_labels[1]))
 
 
-def _axis_labels(name: str, keys: Longs, tables: list[pa.Table], names: dict[int, str]) -> pa.Table:
+def _axis_labels(name: str, keys: Longs, tables: list[pa.Table], dataset: Dataset) -> pa.Table:
     text = f"{name}_text"
     spelt = pa.concat_tables(
         [table.select([name, text]) for table in tables], promote_options="default"
     ).drop_null()
     rows = pa.table({name: keys, text: spelt[text].take(pc.index_in(keys, spelt[name]))})
-    readable = pa.array(map(names.get, keys.tolist()), pa.string())
-    return pa.table({"id": labels(rows, name), "name": readable})
+    readable = pa.array(map(dataset.names[name].get, keys.tolist()), pa.string())
+    return _labelled(rows, name, readable, dataset)
+
+
+def _labelled(rows: pa.Table, column: str, names: pa.Array, dataset: Dataset) -> pa.Table:
+    """In a file's column, one id in text makes them all text. In messages each keeps its type."""
+    table = pa.table({"id": labels(rows, column), "name": names})
+    if dataset.typed_ids and pa.types.is_string(table["id"].type):
+        integers = pc.and_(table["id"].is_valid(), are_integers(rows[f"{column}_text"]))
+        if pc.any(integers).as_py():
+            return table.append_column("integer", integers)
+    return table
 
 
 def browsing_quality(catalog: Catalog, holders: list[Floats], behavior: Survey | None) -> Floats:

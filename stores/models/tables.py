@@ -72,20 +72,21 @@ def _trained(settings: Settings) -> Model:
     return LiveModel(unchanged, ranks=False).current()
 
 
-def _id_columns(name: str, keys: Any, ids: pa.ChunkedArray | None = None) -> dict[str, Any]:
+def _id_columns(name: str, keys: Any, labels: pa.Table | None = None) -> dict[str, Any]:
     texts = pa.nulls(len(keys), pa.string())
-    if ids is not None:
-        is_text = pa.types.is_string(ids.type)
-        texts = ids if is_text else pc.if_else(keys < 0, ids.cast(pa.string()), None)
+    if labels is not None:
+        is_mixed, was_text = "integer" in labels.column_names, pa.types.is_string(labels["id"].type)
+        is_text = ~labels["integer"].to_numpy() if is_mixed else was_text
+        texts = pc.if_else(is_text | (keys < 0), labels["id"].cast(pa.string()), None)
     return {name: keys, f"{name}_text": texts}
 
 
 def _ads_table(model: Model, edits: pa.Table) -> pa.Table:
     catalog, details = model.catalog, model.catalog.details
-    columns = _id_columns("ad", catalog.lookup.keys, model.ad_labels["id"])
+    columns = _id_columns("ad", catalog.lookup.keys, model.ad_labels)
     for name, axis, labels in zip(_AXES, catalog.axes, model.axis_labels, strict=True):
         rows = catalog.cards[name]
-        columns |= _id_columns(name, axis.lookup.keys[rows], labels["id"].take(rows))
+        columns |= _id_columns(name, axis.lookup.keys[rows], labels.drop_columns("name").take(rows))
     for name in ("campaign", "advertiser"):
         columns |= _id_columns(name, details[name])
     for name in ("price", "bid"):
@@ -105,7 +106,7 @@ def _profiles_table(model: Model) -> pa.Table:
 def _names_table(model: Model) -> pa.Table:
     parts = []
     for kind, axis, labels in zip(_AXES, model.catalog.axes, model.axis_labels, strict=True):
-        columns = _id_columns("id", axis.lookup.keys, labels["id"])
+        columns = _id_columns("id", axis.lookup.keys, labels)
         columns |= {"kind": pa.repeat(kind, len(labels)), "name": labels["name"]}
         parts.append(pa.table(columns, schema=NAMES).filter(labels["name"].is_valid()))
     return pa.concat_tables(parts)

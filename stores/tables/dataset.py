@@ -40,13 +40,14 @@ class Dataset:
     simulated: bool
     names: dict[str, dict[int, str]]  # "category" and "brand": readable names by key
     ad_names: pa.Table | None = None  # `id` and `name`, for ads that have no title
+    typed_ids: bool = False  # as in messages: one column may hold both integers and text
 
 
 def ingest(directory: str, settings: Settings) -> Dataset:
     """Reads a data folder or an archive. A table that is absent or has no rows is None."""
     directory = absolute(directory)
     with storage_errors(directory):
-        if is_archive(directory, settings):
+        if archived := is_archive(directory, settings):
             tables, simulated = archived_tables(directory, settings), False
         else:
             tables, simulated = _folder_tables(directory, settings)
@@ -65,6 +66,7 @@ def ingest(directory: str, settings: Settings) -> Dataset:
             simulated,
             _names(names.filter(pc.field("kind") != "ad")),
             names.filter(pc.field("kind") == "ad").select(["id", "name"]),
+            archived,
         )
 
 

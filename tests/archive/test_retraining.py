@@ -46,6 +46,7 @@ def test_the_archive_gives_training_the_rows_that_were_replayed(settings, spark,
     for kind in ("behaviors", "impressions", "profiles"):
         assert rows(archived, kind) == rows(given, kind), kind
     assert not rows(given, "ads") - rows(archived, "ads")
+    assert (given.typed_ids, archived.typed_ids) == (False, True)
     published, report = train(settings.archive_uri, settings)
     assert report["ads"] == given.ads.rows + 1
     assert ModelStore(settings).load(published.version).predicts_clicks

@@ -1,5 +1,6 @@
 """Changes through real Kafka, as workers, the stream and the commands see them."""
 
+import dataclasses
 import gc
 import socket
 import threading
@@ -16,7 +17,9 @@ from msgspec.structs import replace
 from freshrank.core.catalog import are_paused
 from freshrank.core.ids import id_key, id_keys
 from freshrank.core.lookup import find_all
+from freshrank.core.model import given_ids
 from freshrank.core.profiles import profile_codes
+from freshrank.offline.catalog import labelled_catalog
 from freshrank.offline.export import export
 from freshrank.schemas.changes import AdChange, ProfileChange
 from freshrank.schemas.errors import UserError
@@ -32,6 +35,7 @@ from freshrank.stores.models import LiveModel, ModelStore
 from freshrank.stores.models.tables import live_tables
 from freshrank.stores.redis_client import connect
 from freshrank.stores.redis_keys import Keys
+from freshrank.stores.tables import Dataset
 from freshrank.stores.user_states import UserStates
 from tests.changes.test_amending import AGE, clicking_shop
 from tests.core.shop import NOON, Folder, event
@@ -120,6 +124,25 @@ def test_forgetting_drops_a_profile_and_tables_hold_the_rest(settings, monkeypat
     assert (rows[-1]["ad_text"], rows[-1]["title"]) == ("bear", "Bear")
     kept = tables["profiles"].to_pydict()
     assert (kept["user"], kept["age_level"]) == ([2, id_key("bob")], ["4", "teen"])
+
+
+def test_an_id_in_text_leaves_the_integers_integers_through_retraining(settings):
+    def ids(labels):
+        return set(given_ids(labels, np.arange(len(labels))))
+
+    names, store = {"category": {}, "brand": {}}, ModelStore(settings)
+    archive = Dataset(None, None, None, None, "", False, names, typed_ids=True)
+    ads, brands = set(range(1200)), {None, *range(50)}
+    for ad, brand in [("sku:88", "acme"), (-5, 77)]:
+        publish_changes(settings, [AdChange(ad, category=1, brand=brand)])
+        ads, brands, live = ads | {ad}, brands | {brand}, LiveModel(settings).current()
+        catalog, *labels = labelled_catalog(archive, live_tables(settings)["ads"], None)
+        model = dataclasses.replace(
+            live, catalog=catalog, ad_labels=labels[0], axis_labels=labels[1]
+        )
+        for each in (live, model):
+            assert (ids(each.ad_labels), ids(each.axis_labels[1])) == (ads, brands)
+        store.promote(store.publish(model, settings, "", {}).version)
 
 
 def test_a_start_reads_only_what_its_summary_lacks(settings, monkeypatch):
