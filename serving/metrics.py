@@ -52,7 +52,7 @@ def counted(answer: Answer, via: str) -> Answer:
     requests, seconds = _REQUESTS.labels(via), _BATCH_SECONDS.labels(via)
     # Prometheus would miss the first rise of a series that did not start at zero.
     _FALLBACKS.labels(via, "state-unavailable")
-    for reason in _OUR_FAULTS if via == "http" else ():
+    for reason in _OUR_FAULTS if via == "http" else _OUR_FAULTS[-1:]:
         ERRORS.labels(via, reason)
 
     def answer_and_count(batch: Sequence[Request]) -> list[Response]:

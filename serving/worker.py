@@ -181,5 +181,18 @@ def _answer_all(read: list[Request | Response], answer: Answer) -> Iterator[Resp
     requests = [it for it in read if isinstance(it, Request)]
     if refused := len(read) - len(requests):
         ERRORS.labels("topic", "bad-request").inc(refused)
-    answers = iter(answer(requests) if requests else ())
+    answers = iter(_answer_apart(requests, answer) if requests else ())
     return (next(answers) if isinstance(it, Request) else it for it in read)
+
+
+def _answer_apart(requests: list[Request], answer: Answer) -> list[Response]:
+    """A request that ended the worker would be read again by the next one, and end that too."""
+    try:
+        return answer(requests)
+    except Exception:
+        if len(requests) > 1:
+            return [_answer_apart([request], answer)[0] for request in requests]
+        log.exception("Could not answer a request.")
+    ERRORS.labels("topic", "internal-server-error").inc()
+    problem = "Ranking failed. The worker's log has the cause."
+    return [Response(v=1, id=requests[0].id, user=requests[0].user, items=[], error=problem)]

@@ -259,3 +259,18 @@ def test_recommend_says_when_no_worker_answers(cli):
     assert done.returncode == 1
     assert "freshrank serve" in done.stderr
     assert "Traceback" not in done.stderr
+
+
+def test_a_request_that_breaks_the_ranker_fails_alone(settings):
+    publish(settings, shop())
+    recommender = Recommender(settings)
+
+    def fragile(requests):
+        assert all(it.id != "breaks" for it in requests)
+        return recommender.answer(requests)
+
+    send(settings, [request(id_) for id_ in ("before", "breaks", "after")], "requests")
+    with worker(settings, fragile):
+        found = {it["id"]: it for it in answers(settings, 3)}
+    assert "Ranking failed" in found.pop("breaks")["error"]
+    assert all(it["items"] for it in found.values())
