@@ -217,10 +217,10 @@ def test_a_request_stays_open_until_it_is_answered(settings):
     publish(settings, shop())
 
     def failing(requests):
-        raise MemoryError
+        raise SystemExit
 
     send(settings, [request("open")], "requests")
-    with pytest.raises(MemoryError), worker(settings, failing) as seen:
+    with pytest.raises(SystemExit), worker(settings, failing) as seen:
         eventually(lambda: seen)
     with worker(settings):
         answers(settings, 1)
