@@ -36,7 +36,7 @@ def _scores(settings: Settings, users: int) -> csr_matrix:
     simulate(folder, users=users, events_per_user=_EVENTS_PER_USER, format="parquet")
     log, rules = ingest(folder, settings).behaviors, rules_from(settings)
     assert log
-    histories = arrange(encode_events(log.read(), limit=2**32))
+    histories = arrange(encode_events(log.read()))
     index = build_index(np.union1d([NO_ID], histories.events["category"]))
     return reference_scores(histories, 0, index, 2**32, rules) / rules.unit
 

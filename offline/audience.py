@@ -16,7 +16,7 @@ from freshrank.core.lookup import build_index, find_all, group_rows
 from freshrank.core.ranking import Ranker
 from freshrank.core.state import States, join_states
 from freshrank.core.update import ACTION, FEEDBACK, Updater
-from freshrank.offline.ctr.blocks import (
+from freshrank.offline.blocks import (
     BLOCKS,
     BUCKET_ROWS,
     Batches,

@@ -18,9 +18,10 @@ from freshrank.core.ranking import QUERY, UNREADABLE, Ranker
 from freshrank.core.rules import rules_from
 from freshrank.core.update import UnreadableStateError
 from freshrank.offline.audience import from_logs, from_redis, users_of
-from freshrank.offline.ctr.blocks import Batches, gather, read_parquet
+from freshrank.offline.blocks import Batches, gather
 from freshrank.offline.ctr.examples import examples_folder
 from freshrank.offline.outputs import check_writable, replacing
+from freshrank.offline.partitions import read_parquet
 from freshrank.schemas.errors import UserError
 from freshrank.schemas.messages import Item
 from freshrank.schemas.settings import Settings

@@ -7,7 +7,8 @@ from sklearn import metrics
 
 from freshrank.core.intervals import GROUPS, estimate, leave_one_out
 from freshrank.offline.evaluation.clicks import score_clicks
-from freshrank.offline.evaluation.split import last_day, log_end, parse_split
+from freshrank.offline.evaluation.split import last_day, parse_split
+from freshrank.offline.span import log_span
 from freshrank.schemas.errors import UserError
 
 THRESHOLD = 0.15
@@ -110,7 +111,7 @@ def test_strays_do_not_move_the_last_day(zone):
     real = np.random.default_rng(3).integers(MIDNIGHT - 7 * DAY, MIDNIGHT + DAY, 50_000)
     strays = [5, MIDNIGHT + DAY + 3 * HOUR, *[MIDNIGHT + 400 * DAY] * 100, 2**31]
     times = np.concatenate([real, strays])
-    assert last_day(log_end(times, np.ones_like(times)), zone) == MIDNIGHT
+    assert last_day(log_span(times, np.ones_like(times)).end, zone) == MIDNIGHT
 
 
 def test_the_last_day_starts_at_midnight_unless_it_has_hardly_begun():

@@ -10,7 +10,7 @@ from pyspark.sql import SparkSession
 from freshrank.core.arrays import Ints, Longs, Records
 from freshrank.core.lookup import ABSENT, Index, find_all
 from freshrank.core.profiles import SEGMENTS, Profiles, profile_codes, segments
-from freshrank.offline.ctr.blocks import BUCKET_ROWS, Batches, bucket_count, gather, scatter
+from freshrank.offline.blocks import BUCKET_ROWS, Batches, before, bucket_count, gather, scatter
 from freshrank.stores.tables import Table
 
 SEGMENT_ADS = 50
@@ -92,10 +92,6 @@ def count_clicks(
     segment_ads = np.full((SEGMENTS, SEGMENT_ADS), ABSENT, np.int32)
     segment_ads[best["group"].to_numpy(), places] = best["key"].to_numpy()
     return Counts(Timeline(starts, *running), totals[0], totals[1], segment_ads)
-
-
-def before(rows: pa.Table, until: int) -> pa.Table:
-    return rows.filter(pc.less(rows["time"], until))
 
 
 def _sums(groups: Records, keys: Records, clicked: Records) -> pa.Table:

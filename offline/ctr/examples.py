@@ -23,16 +23,18 @@ from freshrank.core.lookup import build_index, find_all, group_rows
 from freshrank.core.profiles import Profiles, profile_codes
 from freshrank.core.reranking import new_recent
 from freshrank.core.rules import Rules
-from freshrank.offline.ctr.blocks import (
+from freshrank.offline.blocks import (
     BLOCKS,
     BUCKET_ROWS,
     Batches,
+    before,
     bucket_count,
     gather,
     scatter,
+    scatter_events,
     to_blocks,
 )
-from freshrank.offline.ctr.counts import Timeline, before, with_ad_counts
+from freshrank.offline.ctr.counts import Timeline, with_ad_counts
 from freshrank.schemas.settings import Settings
 from freshrank.schemas.tables import IMPRESSIONS, PROFILE_FIELDS
 from freshrank.stores.files import absolute, locate, storage_errors
@@ -97,10 +99,6 @@ def replayed(
         rows = with_ad_counts(kinds["impressions"])
         return to_blocks(rows, "user", buckets, "impressions", bucket)
 
-    def timely(rows: pa.Table, _: int) -> pa.Table:
-        rows = before(rows, end)
-        return rows.set_column(1, "time", rows["time"].cast(pa.uint32()))
-
     def replay(bucket: int, kinds: dict[str, pa.Table]) -> Batches:
         if "impressions" in kinds:
             rows, fields = _replay(
@@ -112,8 +110,7 @@ def replayed(
     by_ad = scatter(spark, impressions, [*_KEPT, "slot"], numbered, "ad", ad_buckets)
     blocks = gather(by_ad, ad_buckets, count_ads, BLOCKS)
     if behaviors:
-        columns = ["user", "time", "behavior", "category", "brand"]
-        blocks = blocks.union(scatter(spark, behaviors, columns, timely, "user", buckets))
+        blocks = blocks.union(scatter_events(spark, behaviors, end, buckets))
     return gather(blocks, buckets, replay, schema)
 
 

@@ -16,7 +16,7 @@ from freshrank.core.model import Model
 from freshrank.core.profiles import Profiles
 from freshrank.core.reranking import Reranker, open_reranker
 from freshrank.core.rules import rules_from
-from freshrank.offline.ctr.blocks import Batches
+from freshrank.offline.blocks import Batches
 from freshrank.offline.ctr.examples import EXAMPLES, FOREVER, World, replayed
 from freshrank.offline.ctr.shortlists import logits_of, scored, shortlist_of
 from freshrank.offline.ctr.tally import BINS, metrics, tally_of

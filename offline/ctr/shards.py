@@ -15,8 +15,9 @@ from freshrank.core.arrays import Ints, Longs, Records
 from freshrank.core.descent import renumber
 from freshrank.core.linear import Linear, weight_indices
 from freshrank.core.profiles import Profiles
-from freshrank.offline.ctr.blocks import bucket_count, read_parquet
+from freshrank.offline.blocks import bucket_count
 from freshrank.offline.ctr.examples import FIELD_COLUMNS, Examples, field_matrix
+from freshrank.offline.partitions import read_parquet
 
 SHARD_ROWS = 1 << 20
 _SHARDS_PER_JOB = 32  # bounds the answers that the driver holds at once

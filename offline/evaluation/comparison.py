@@ -7,14 +7,17 @@ from pyspark.sql import SparkSession
 from freshrank.offline.ctr import learn_clicks
 from freshrank.offline.evaluation.clicks import score_clicks
 from freshrank.offline.evaluation.predictions import predicted
-from freshrank.offline.evaluation.run import end_of, testable_logs
+from freshrank.offline.evaluation.run import end_of, horizon_of, testable_logs
 from freshrank.offline.evaluation.split import last_day, parse_split
 from freshrank.offline.evaluation.standings import RIVALS, Comparison
 from freshrank.offline.evaluation.wording import Row
 from freshrank.offline.rankers import ready_ranker, with_ranker
-from freshrank.offline.train import take_stock
+from freshrank.offline.recall.comparison import compare_recall
+from freshrank.offline.train import Stock, take_stock
+from freshrank.schemas.errors import UserError
 from freshrank.schemas.settings import Settings
 from freshrank.schemas.settings.ranker import RankerName
+from freshrank.schemas.settings.training import SOURCE_NAMES
 from freshrank.stores.models.manifest import plain
 from freshrank.stores.progress import progress
 from freshrank.stores.spark import spark_session
@@ -24,10 +27,16 @@ _QUALITY = ("impressions", "users", "auc", "auc_over", "user_auc", "log_loss", "
 
 
 def compare(
-    directory: str, settings: Settings, rankers: Sequence[str], split: str | None = None
+    directory: str,
+    settings: Settings,
+    rankers: Sequence[str],
+    sources: Sequence[str],
+    split: str | None = None,
 ) -> Comparison:
-    """Publishes nothing. `lr` is always among the rankers, since the others build on it."""
+    """Publishes nothing. With any ranker comes `lr`, since the others build on it."""
     settings, names = with_ranker(settings, "lr"), list(map(ready_ranker, dict.fromkeys(rankers)))
+    if wrong := [name for name in sources if name not in SOURCE_NAMES]:
+        raise UserError(f"There is no source {wrong[0]!r}. Choose from: {', '.join(SOURCE_NAMES)}.")
     dataset = ingest(directory, settings)
     log = dataset.impressions or dataset.behaviors
     assert log
@@ -38,22 +47,32 @@ def compare(
     notes = []
     with spark_session(settings, "compare") as spark:
         start = last_day(end_of(spark, log), zone) if start is None else start
-        if "impressions" in testable_logs(spark, dataset, start, must=None):
-            clicks = _compare_rankers(spark, dataset, settings, start, names)
-        else:
-            notes.append("Rankers are not compared: that needs impressions on both sides.")
+        testable = testable_logs(spark, dataset, start, must=None)
+        with progress("Building the catalog"):
+            stock = take_stock(spark, dataset, start)
+        if sources and "behaviors" in testable:
+            assert dataset.behaviors
+            assert stock.behavior
+            period = (start, start + horizon_of(spark, dataset.behaviors, start))
+            inputs = (spark, dataset.behaviors, stock.behavior, stock.catalog, settings)
+            recall = plain(compare_recall(*inputs, period, list(dict.fromkeys(sources))))
+        if names and "impressions" in testable:
+            clicks = _compare_rankers(spark, dataset, stock, settings, start, names)
+    if names and not clicks:
+        notes.append("Rankers are not compared: that needs impressions on both sides.")
+    if sources and not recall:
+        notes.append("Sources are not compared: that needs users with behaviour on both sides.")
     return Comparison(start, dataset.simulated, dataset.fingerprint, clicks, recall, notes)
 
 
 def _compare_rankers(
     spark: SparkSession,
     dataset: Dataset,
+    stock: Stock,
     settings: Settings,
     split: int,
     names: Sequence[RankerName],
 ) -> list[Row]:
-    with progress("Building the catalog"):
-        stock = take_stock(spark, dataset, split)
     inputs = (spark, dataset, stock.catalog, stock.profiles, settings, split)
     clicks = learn_clicks(*inputs, rankers=names)
     with (

@@ -11,8 +11,8 @@ from pyspark.sql import functions as sql
 
 from freshrank.core.catalog import Catalog
 from freshrank.core.lookup import ABSENT, find_all
+from freshrank.offline.blocks import Batches
 from freshrank.offline.ctr import Clicks, predictions
-from freshrank.offline.ctr.blocks import Batches
 from freshrank.schemas.settings import Settings
 from freshrank.stores.tables import Dataset, labels
 

@@ -11,12 +11,13 @@ from freshrank.offline.ctr import Clicks
 from freshrank.offline.evaluation.clicks import ClickScores, Curves, score_clicks
 from freshrank.offline.evaluation.predictions import as_csv, predicted
 from freshrank.offline.evaluation.results import Evaluation
-from freshrank.offline.evaluation.split import last_day, log_end, parse_split
+from freshrank.offline.evaluation.split import last_day, parse_split
 from freshrank.offline.evaluation.wording import moment
 from freshrank.offline.outputs import check_writable, replacing
 from freshrank.offline.partitions import map_parts
 from freshrank.offline.rankers import with_ranker
 from freshrank.offline.recall.evaluation import evaluate_recall
+from freshrank.offline.span import log_span
 from freshrank.offline.train import build_model
 from freshrank.schemas.errors import UserError
 from freshrank.schemas.settings import Settings
@@ -56,7 +57,7 @@ def evaluate(
                 clicks, curves = _clicks(spark, dataset, built.clicks, settings, start, predictions)
         if dataset.behaviors and "behaviors" in testable:
             with progress("Testing recall"):
-                horizon = max(end_of(spark, dataset.behaviors) - start, HOUR)
+                horizon = horizon_of(spark, dataset.behaviors, start)
                 recall = evaluate_recall(spark, dataset, built.model, settings, start, horizon)
     notes = []
     if not clicks:
@@ -73,7 +74,12 @@ def end_of(spark: SparkSession, log: Table) -> int:
         return Counter(dict(zip(hours.tolist(), counts.tolist(), strict=True)))
 
     hours = map_parts(spark, log, ["time"], by_hour).reduce(Counter.__iadd__)
-    return log_end(np.array(list(hours)), np.array(list(hours.values())))
+    return log_span(np.array(list(hours)), np.array(list(hours.values()))).end
+
+
+def horizon_of(spark: SparkSession, log: Table, split: int) -> int:
+    """How many seconds the test lasts."""
+    return max(end_of(spark, log) - split, HOUR)
 
 
 def testable_logs(

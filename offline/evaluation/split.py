@@ -4,13 +4,9 @@ import math
 from datetime import UTC, datetime, timedelta, tzinfo
 from zoneinfo import ZoneInfo
 
-import numpy as np
-
-from freshrank.core.arrays import DAY, HOUR, Longs
+from freshrank.core.arrays import DAY, HOUR
 from freshrank.schemas.errors import UserError
 
-# Shares of a typical day's events, below which a day, or an hour, holds only strays.
-_REAL_DAY, _REAL_HOUR = 0.05, 0.002
 _SHORTEST_DAY = 6 * HOUR
 
 
@@ -37,17 +33,6 @@ def parse_split(text: str, zone: str) -> int:
             "2017-05-13 or 2017-05-13T00:00+08:00."
         )
     return math.ceil(seconds)
-
-
-def log_end(times: Longs, events: Longs) -> int:
-    """The whole hour at which a log ends, strays aside. It has `events[i]` at `times[i]`."""
-    hours, at = np.unique(times // HOUR, return_inverse=True)
-    counts = np.bincount(at, events)
-    running = np.concatenate([[0], counts.cumsum()])
-    day_before = running[1:] - running[np.searchsorted(hours, hours - 23)]
-    typical = np.quantile(day_before, 0.5, weights=counts, method="inverted_cdf")
-    real = (day_before >= _REAL_DAY * typical) & (counts >= _REAL_HOUR * typical)
-    return int(hours[real][-1] + 1) * HOUR
 
 
 def last_day(end: int, zone: str) -> int:

@@ -12,7 +12,11 @@ COSTS = (
     "Training time, size and serving cost are what a ranker adds to lr, which picks the ads that "
     "it ranks. Serving cost is the CPU time of one request."
 )
-_RECALL = "Of what a user touched in the test period, the share that was in their top ten."
+_RECALL = (
+    "Recall is the share of what a user touched in the test period that was in their top ten. "
+    "Recall of new is the same among what they had never touched. A source's row is the blend "
+    "with that source alone. Serving cost is the CPU time of ordering one user's keys."
+)
 _COST_NAMES = ("train_seconds", "kilobytes", "serve_microseconds")
 
 
@@ -30,6 +34,9 @@ class Comparison:
     @property
     def summary(self) -> str:
         return f"Trained before {moment(self.split)} ({self.split}), and tested from then on."
+
+    def legends(self) -> list[str]:
+        return [text for text, rows in ((COSTS, self.rankers), (_RECALL, self.recall)) if rows]
 
     def records(self) -> list[Row]:
         """The lines of --json."""
@@ -52,7 +59,7 @@ class Comparison:
         grids: dict[str, Grid] = {}
         for row in self.recall:
             title = f"Recall by {row['axis']}, {row['users']:,} users"
-            scores = {name: row[name] for name in ("method", "recall", "new_recall")}
+            scores = {name: row[name] for name in ("method", "recall", "new_recall", "new_lift")}
             grids.setdefault(row["axis"], Grid(title, [])).rows.append(scores | _costs(row))
         return list(grids.values())
 

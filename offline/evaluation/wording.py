@@ -13,6 +13,7 @@ _LABELS = {
     "ndcg": "NDCG",
     "f1": "F1",
     "new_recall": "recall of new",
+    "new_lift": "times implicit's",
     "over_lr": "AUC over lr",
     "over_gbdt": "AUC over gbdt",
     "train_seconds": "training CPU s",

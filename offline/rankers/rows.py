@@ -11,10 +11,10 @@ from freshrank.core.arrays import Floats
 from freshrank.core.linear import Linear
 from freshrank.core.profiles import Profiles
 from freshrank.core.reranking import Rerank, Shortlist
-from freshrank.offline.ctr.blocks import read_parquet
 from freshrank.offline.ctr.examples import FIELD_COLUMNS, RECENT, field_matrix
 from freshrank.offline.ctr.shortlists import pieces, scored, shortlist_of
 from freshrank.offline.ctr.tally import BINS, Tally, tally_of
+from freshrank.offline.partitions import read_parquet
 
 
 class Batch(NamedTuple):

@@ -15,7 +15,7 @@ from freshrank.offline.catalog import AXES
 from freshrank.offline.recall.histories import Histories
 from freshrank.offline.recall.scores import Block, numbered_frame
 from freshrank.offline.recall.sources.als import collect_factors, fit_on_spark
-from freshrank.offline.recall.weighing import TOP, top_lists
+from freshrank.offline.recall.weighing import TOP, Lists, top_lists
 from freshrank.schemas.settings import Settings
 
 
@@ -36,9 +36,37 @@ def reference_scores(
     return scores.astype(np.float32)
 
 
+def _padded(lists: Longs) -> Longs:
+    return np.pad(lists, ((0, 0), (0, TOP - lists.shape[1])), constant_values=ABSENT)
+
+
 def popular_lists(users: int, holders: Floats) -> Longs:
     best = np.argsort(-holders, kind="stable")[: min(TOP, np.count_nonzero(holders))]
-    return np.tile(np.pad(best, (0, TOP - len(best)), constant_values=ABSENT), (users, 1))
+    return _padded(np.tile(best, (users, 1)))
+
+
+def popular(held: csr_matrix, holders: Floats) -> Lists:
+    best = np.argsort(-holders, kind="stable")[: np.count_nonzero(holders)]
+    new = np.full((held.shape[0], TOP), ABSENT)
+    for user, own in enumerate(np.split(held.indices, held.indptr[1:-1])):
+        rows = np.setdiff1d(best[: TOP + len(own)], own, assume_unique=True)[:TOP]
+        new[user, : len(rows)] = rows
+    return Lists(popular_lists(len(new), holders), new)
+
+
+def best_rows(
+    users: Floats, rows: Longs, keys: Floats, unwanted: csr_matrix | None = None
+) -> Longs:
+    """By dot product. `keys` are the vectors of `rows`."""
+    filtered = None if unwanted is None else unwanted[:, rows]
+    count = min(TOP, len(rows))
+    places, scores = topk(keys, users, count, filter_query_items=filtered, num_threads=1)
+    # The library gives what it filters the least float.
+    return _padded(np.where(scores > np.finfo(np.float32).min, rows[places], ABSENT))
+
+
+def factor_lists(users: Floats, rows: Longs, keys: Floats, held: csr_matrix) -> Lists:
+    return Lists(best_rows(users, rows, keys), best_rows(users, rows, keys, held))
 
 
 def reference_lists(scores: csr_matrix, holders: Floats) -> Longs:
@@ -51,8 +79,8 @@ def reference_lists(scores: csr_matrix, holders: Floats) -> Longs:
 
 
 def textbook_lists(
-    spark: SparkSession, blocks: "RDD[Block]", numbers: Longs, settings: Settings
-) -> Longs:
+    spark: SparkSession, blocks: "RDD[Block]", numbers: Longs, held: csr_matrix, settings: Settings
+) -> Lists:
     """Spark ML's explicit ALS with its defaults, for the users that have those `user_numbers`."""
     estimator = ALS().setNumBlocks(max(2, blocks.getNumPartitions()))
     with fit_on_spark(spark, estimator, numbered_frame(spark, blocks), settings) as model:
@@ -61,6 +89,4 @@ def textbook_lists(
         found, users = collect_factors(model.userFactors.join(wanted, "id"), model.rank)
     by_row, by_number = np.argsort(rows), np.argsort(found)
     users = users[by_number[np.searchsorted(found[by_number], numbers)]]
-    places, _ = topk(items[by_row], users, min(TOP, len(rows)))
-    lists = rows[by_row][places]
-    return np.pad(lists, ((0, 0), (0, TOP - lists.shape[1])), constant_values=ABSENT)
+    return factor_lists(users, rows[by_row], items[by_row], held)

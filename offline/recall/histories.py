@@ -1,6 +1,7 @@
 """Users' events in time order, and the states that the stream would have made of them."""
 
-from functools import partial
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import NamedTuple
 
 import numpy as np
@@ -25,13 +26,12 @@ from freshrank.core.state import (
     new_user,
     pack,
 )
-from freshrank.offline.partitions import by_user
+from freshrank.offline.blocks import BUCKET_ROWS, bucket_count, gathered, scatter_events
 from freshrank.stores.tables import Table
 
 EVENT = np.dtype(
     [("user", "<i8"), ("category", "<i8"), ("brand", "<i8"), ("time", "<u4"), ("behavior", "<u4")]
 )
-_COLUMNS = list(EVENT.names or ())
 # One entry of a state. `user` is a place in `Histories.users`, and `score` the reference score.
 HOLDING = np.dtype([("key", "<i8"), ("user", "<i4"), ("time", "<u4"), ("score", "<f4")])
 
@@ -58,17 +58,22 @@ def arrange(events: Records) -> Histories:
     return Histories(index.keys.copy(), starts, events.take(by_time[order]))
 
 
-def encode_events(rows: pa.Table, limit: int) -> Records:
-    """The BEHAVIORS rows before `limit`, as EVENT records."""
+def encode_events(rows: pa.Table) -> Records:
+    """BEHAVIORS rows as EVENT records."""
     events = np.empty(len(rows), EVENT)
-    for name in _COLUMNS:
+    for name in EVENT.names or ():
         events[name] = rows[name].to_numpy()
-    return events.compress(events["time"] < limit)
+    return events
 
 
-def read_histories(spark: SparkSession, log: Table, limit: int) -> "RDD[Histories]":
+@contextmanager
+def read_histories(spark: SparkSession, log: Table, limit: int) -> Iterator["RDD[Histories]"]:
     """The events before `limit`. Each user lies wholly in one partition."""
-    return by_user(spark, log, _COLUMNS, partial(encode_events, limit=limit), EVENT).map(arrange)
+    count = bucket_count(log.rows, BUCKET_ROWS)
+    buckets = gathered(scatter_events(spark, log, limit, count), count)
+    yield buckets.map(lambda kinds: arrange(encode_events(kinds["behaviors"])))
+    # Spark would keep this copy of the log on disk until the JVM next collects its garbage.
+    buckets.cleanShuffleDependencies(blocking=True)
 
 
 @inner_kernel

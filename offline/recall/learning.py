@@ -15,7 +15,7 @@ from freshrank.offline.catalog import AXES
 from freshrank.offline.recall.histories import EVENT, arrange, fold_histories
 from freshrank.offline.recall.periods import plan_periods
 from freshrank.offline.recall.snapshots import take_snapshots
-from freshrank.offline.recall.tuning import tune
+from freshrank.offline.recall.tuning import learn_source, testable, tune
 from freshrank.offline.recall.weighing import weigh_all
 from freshrank.offline.survey import Survey
 from freshrank.schemas.settings import Settings
@@ -65,7 +65,9 @@ def learn_recall(
             for axis, snapshots in enumerate(by_axis):
                 last = snapshots[-1]
                 if last.scores.pairs:
-                    tuned = tune(snapshots, axis, indexes[axis], periods.length, settings)
+                    tried, names = testable(snapshots), dict.fromkeys(settings.recall.sources)
+                    learnt = {name: learn_source(name, tried, settings) for name in names}
+                    tuned = tune(tried, learnt, axis, indexes[axis], periods.length, rules)
                     tastes[axis], sources, holders[axis] = *tuned[:2], last.scores.holders
                     fans[axis] = np.repeat(last.users, np.diff(last.held.indptr)), last.held.indices
                     report[AXES[axis]] = {

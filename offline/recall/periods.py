@@ -1,11 +1,10 @@
-"""Where a log really ends, and which of its last stretches validate the blend."""
+"""Which of a log's last stretches validate the blend."""
 
 import math
 from typing import NamedTuple
 
-import numpy as np
-
-from freshrank.core.arrays import DAY, HOUR, Longs
+from freshrank.core.arrays import DAY, HOUR
+from freshrank.offline.span import log_span
 from freshrank.offline.survey import MINUTE, Survey
 
 _LENGTHS = (10 * MINUTE, HOUR, 6 * HOUR, DAY, 7 * DAY)
@@ -26,23 +25,14 @@ class Periods(NamedTuple):
         return [*self.starts, self.limit]
 
 
-def _quantile(minutes: Longs, events: Longs, share: float) -> int:
-    so_far = np.cumsum(events)
-    return int(minutes[np.searchsorted(so_far, share * so_far[-1])])
-
-
 def plan_periods(log: Survey, most: int, until: int | None) -> Periods:
-    """Goes by quantiles throughout, so that stray timestamps move nothing."""
-    minutes, events = log.minutes, log.events
-    early, late = (_quantile(minutes, events, share) for share in (0.1, 0.9))
-    reach = max(late - early, DAY)
-    near = (minutes >= early - reach) & (minutes <= late + reach)
-    first, last = (_quantile(minutes[near], events[near], share) for share in (0.01, 0.99))
+    first, last, hour = log_span(log.minutes, log.events)
     fitting = [length for length in _LENGTHS if length * _LENGTHS_IN_LOG <= last - first]
     length = max(fitting, default=_LENGTHS[0])
-    limit = min(last + max(length, DAY), math.inf if until is None else until)
-    near &= minutes < last + length
-    end = min(_quantile(minutes[near], events[near], 0.999) + MINUTE, limit)
+    # A period may be shorter than an hour, so the end is wanted to the minute.
+    end = log.minutes[log.minutes < hour][-1] + MINUTE
+    limit = min(max(last, end) + max(length, DAY), math.inf if until is None else until)
+    end = min(end, limit)
     room = round((end - first) / length) - _HISTORY_PERIODS
     count = min(most, room, math.ceil(_WANTED_USER_PERIODS / log.users))
     starts = [int(end) - back * length for back in range(count, 0, -1)]

@@ -9,7 +9,7 @@ from pyspark import RDD
 from pyspark.sql import DataFrame, SparkSession
 from scipy.sparse import csr_matrix, vstack
 
-from freshrank.core.arrays import Floats, Longs
+from freshrank.core.arrays import Floats, Ints, Longs
 
 _ROWS_PER_LIST = 100_000
 
@@ -28,6 +28,13 @@ class Block(NamedTuple):
         return Block(users[order], vstack([block.matrix for block in blocks], "csr")[order])
 
 
+class Sequences(NamedTuple):
+    """Sequence i is `rows[starts[i]:starts[i + 1]]`."""
+
+    rows: Ints
+    starts: Longs
+
+
 @dataclass(frozen=True)
 class Scores:
     """One axis's reference scores at one moment, in units of the least weighty behaviour."""
@@ -36,6 +43,7 @@ class Scores:
     blocks: "RDD[Block]"
     holders: Floats  # by row: how many users have a score for it
     matrix: Callable[[], csr_matrix]  # brings all the scores to this machine
+    sequences: Callable[[], Sequences]  # and the keys that users visited, in order; see visits.py
 
     @property
     def pairs(self) -> int:

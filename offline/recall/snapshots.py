@@ -2,28 +2,32 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import cache, partial
+from functools import lru_cache, partial
 from typing import NamedTuple
 
 import numpy as np
-from pyspark import StorageLevel
+from pyspark import RDD, StorageLevel
 from pyspark.sql import SparkSession
 from scipy.sparse import csr_matrix
 
-from freshrank.core.arrays import Floats, Longs
+from freshrank.core.arrays import Floats, Longs, Records
 from freshrank.core.ids import NO_ID
 from freshrank.core.lookup import Index, find_all
 from freshrank.core.rules import Rules
 from freshrank.core.state import States, join_states, split_states
 from freshrank.offline.catalog import AXES
 from freshrank.offline.partitions import user_hashes
+from freshrank.offline.recall.baselines import reference_scores
 from freshrank.offline.recall.histories import Histories, fold_histories, read_histories
 from freshrank.offline.recall.periods import Periods
 from freshrank.offline.recall.scores import Block, Scores
+from freshrank.offline.recall.visits import sequences_before, visits
 from freshrank.stores.tables import Table
 
 # Trends add up in whole numbers, which gives the same total in any order.
 _TREND_UNIT = 1 << 16
+# Sources learn from all of a log this short, and else from the keys that users' states keep.
+_MOST_WHOLE_EVENTS = 5_000_000
 
 
 class Snapshot(NamedTuple):
@@ -65,6 +69,7 @@ def _snap(
     periods: Periods,
     sample_limit: np.uint64,
     rules: Rules,
+    whole: bool,
 ) -> dict[tuple[int, int], tuple[Block, _Summary]]:
     users, found = histories.users, {}
     sampled = user_hashes(users) <= sample_limit
@@ -78,8 +83,11 @@ def _snap(
             ages = np.maximum(min(start, periods.end) - holdings["time"].astype(np.int64), 0)
             trend = np.bincount(rows, np.round(_TREND_UNIT * 0.5 ** (ages / periods.length)), size)
             touched = touches(histories, axis, index, start, start + periods.length)
-            samples = (Block(users[sampled], matrix[sampled]) for matrix in (scores, touched))
-            totals = (np.bincount(rows, minlength=size), trend.astype(np.int64))
+            samples = [Block(users[sampled], matrix[sampled]) for matrix in (scores, touched)]
+            if whole:
+                scores = reference_scores(histories, axis, index, start, rules) / rules.unit
+                scores = scores.astype(np.float32)
+            totals = (scores.getnnz(axis=0).astype(np.int64), trend.astype(np.int64))
             found[cut, axis] = Block(users, scores), _Summary(*totals, states, *samples)
     return found
 
@@ -110,10 +118,32 @@ def take_snapshots(
     rules: Rules,
 ) -> Iterator[list[list[Snapshot]]]:
     """By axis and cut. The scores stay on the executors until a source asks for a matrix."""
-    snap = partial(_snap, indexes=indexes, periods=periods, sample_limit=sample_limit, rules=rules)
-    taken = read_histories(spark, log, periods.limit).map(snap).persist(StorageLevel.DISK_ONLY)
+    whole = log.rows <= _MOST_WHOLE_EVENTS
+    snap = partial(
+        _snap, indexes=indexes, periods=periods, sample_limit=sample_limit, rules=rules, whole=whole
+    )
+    with read_histories(spark, log, periods.limit) as everyone:
+        taken = everyone.map(snap).persist(StorageLevel.DISK_ONLY)
+        try:
+            yield _snapshots(spark, everyone, taken, indexes, periods, log.rows)
+        finally:
+            taken.unpersist()
 
-    @cache
+
+def _snapshots(
+    spark: SparkSession,
+    everyone: "RDD[Histories]",
+    taken: "RDD[dict[tuple[int, int], tuple[Block, _Summary]]]",
+    indexes: list[Index],
+    periods: Periods,
+    log_rows: int,
+) -> list[list[Snapshot]]:
+    @lru_cache(1)  # the axes are learnt one after the other
+    def fetch_visits(axis: int) -> list[Records]:
+        find = partial(visits, axis=axis, index=indexes[axis], log_rows=log_rows)
+        return everyone.map(find).collect()
+
+    @lru_cache(1)
     def fetch(axis: int) -> list[list[Block]]:
         cuts = range(len(periods.cuts))
         return list(
@@ -126,20 +156,17 @@ def take_snapshots(
             taken.map(lambda own: own[cut, axis][0]),
             summary.holders.astype(np.float32),
             lambda: Block.join(*(blocks[cut] for blocks in fetch(axis))).matrix,
+            lambda: sequences_before(fetch_visits(axis), periods.cuts[cut]),
         )
         held, trend = summary.held.join(), (summary.trend / _TREND_UNIT).astype(np.float32)
         states = join_states([summary.states[user] for user in held.users.tolist()])
         touched = summary.touched.join().matrix
         return Snapshot(scores, trend, held.users, states, held.matrix, touched)
 
-    try:
-        summaries = taken.map(lambda own: {key: pair[1] for key, pair in own.items()})
-        # Each partition's totals are as long as the axis, so the driver takes only a few.
-        few = summaries.coalesce(spark.sparkContext.defaultParallelism)
-        merged = few.treeReduce(_merge)
-        yield [
-            [snapshot(cut, axis, merged[cut, axis]) for cut in range(len(periods.cuts))]
-            for axis in range(len(indexes))
-        ]
-    finally:
-        taken.unpersist()
+    summaries = taken.map(lambda own: {key: pair[1] for key, pair in own.items()})
+    # Each partition's totals are as long as the axis, so the driver takes only a few.
+    merged = summaries.coalesce(spark.sparkContext.defaultParallelism).treeReduce(_merge)
+    return [
+        [snapshot(cut, axis, merged[cut, axis]) for cut in range(len(periods.cuts))]
+        for axis in range(len(indexes))
+    ]

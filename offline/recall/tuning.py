@@ -6,17 +6,17 @@ import numpy as np
 
 from freshrank.core.arrays import HOUR, Floats, Longs
 from freshrank.core.lookup import Index
-from freshrank.core.rules import rules_from
+from freshrank.core.rules import Rules
 from freshrank.core.taste import SIGNALS, Taste, plain_taste
 from freshrank.offline.recall.baselines import reference_lists
 from freshrank.offline.recall.blend import Examples, fit_blend, prior_weights
 from freshrank.offline.recall.snapshots import Snapshot
 from freshrank.offline.recall.sources import SOURCES
-from freshrank.offline.recall.sources.learnt import Embedding, Neighbors
+from freshrank.offline.recall.sources.learnt import Embedding, Learnt, Neighbors
 from freshrank.offline.recall.weighing import Weighed, hits_in, weigh_all
 from freshrank.schemas.settings import Settings
 
-_TRENDING = 16
+_TRENDING = 28
 _HALF_LIVES = (1 / 24, 1 / 4, 1, 4)  # in lengths of a validation period
 
 
@@ -32,10 +32,18 @@ def _unit_log(values: Floats) -> Floats:
     return np.asarray(logs / max(logs.max(), 1e-9), np.float32)
 
 
-def untuned_taste(snapshot: Snapshot, settings: Settings) -> tuple[Taste, tuple[str, ...]]:
+def testable(snapshots: list[Snapshot]) -> list[Snapshot]:
+    """Those whose period some user came back in, and then the last."""
+    return [*(each for each in snapshots[:-1] if len(each.returning)), snapshots[-1]]
+
+
+def learn_source(name: str, snapshots: list[Snapshot], settings: Settings) -> list[Learnt]:
+    return [SOURCES[name](snapshot.scores, settings) for snapshot in snapshots]
+
+
+def untuned_taste(snapshot: Snapshot, learnt: dict[str, Learnt]) -> tuple[Taste, tuple[str, ...]]:
     """What the log says up to a cut, under the prior blend. Also names its sources, in order."""
     holders = snapshot.scores.holders
-    learnt = {name: SOURCES[name](snapshot.scores, settings) for name in settings.recall.sources}
     embeddings = {name: each for name, each in learnt.items() if isinstance(each, Embedding)}
     neighbors = {name: each for name, each in learnt.items() if isinstance(each, Neighbors)}
     trending = np.argsort(-snapshot.trend, kind="stable")[:_TRENDING]
@@ -62,13 +70,14 @@ def untuned_taste(snapshot: Snapshot, settings: Settings) -> tuple[Taste, tuple[
 class Trial:
     """One validation period: a taste that has not seen it, and the users who came back in it."""
 
-    def __init__(self, snapshot: Snapshot, axis: int, index: Index, settings: Settings) -> None:
+    def __init__(
+        self, snapshot: Snapshot, axis: int, index: Index, rules: Rules, taste: Taste
+    ) -> None:
         self._states, self._axis, self._index = snapshot.states, axis, index
-        self._rules = rules_from(settings)
+        self._rules, self._taste = rules, taste
         self.users = snapshot.returning
         self._held, self._touched = snapshot.held[self.users], snapshot.touched[self.users]
         self._wanted: Longs = self._touched.getnnz(axis=1)
-        self._taste = untuned_taste(snapshot, settings)[0]
 
     def _weigh(self, taste: Taste, reference: bool) -> Weighed:
         rules = self._rules._replace(reference=reference)
@@ -92,12 +101,25 @@ class Trial:
 
 
 def tune(
-    snapshots: list[Snapshot], axis: int, index: Index, period: int, settings: Settings
+    snapshots: list[Snapshot],
+    learnt: dict[str, list[Learnt]],
+    axis: int,
+    index: Index,
+    period: int,
+    rules: Rules,
 ) -> Tuned:
-    """The last snapshot gives the taste, and those before it choose its half-life and weights."""
-    taste, sources = untuned_taste(snapshots[-1], settings)
-    tried = [snapshot for snapshot in snapshots[:-1] if len(snapshot.returning)]
-    trials = [Trial(snapshot, axis, index, settings) for snapshot in tried]
+    """The last snapshot gives the taste, and those before it choose its half-life and weights.
+
+    The snapshots must be `testable`, and `learnt` has what each source made of each.
+    """
+    *earlier, (taste, sources) = (
+        untuned_taste(snapshot, {name: each[cut] for name, each in learnt.items()})
+        for cut, snapshot in enumerate(snapshots)
+    )
+    trials = [
+        Trial(snapshot, axis, index, rules, untuned)
+        for snapshot, (untuned, _) in zip(snapshots, earlier, strict=False)
+    ]
     users = sum(len(trial.users) for trial in trials)
     report: dict[str, Any] = {"pairs": snapshots[-1].scores.pairs, "validation_users": users}
     if trials:

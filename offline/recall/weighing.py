@@ -15,6 +15,13 @@ from freshrank.core.taste import Pool, Taste, new_pool, weigh
 TOP = 10
 
 
+class Lists(NamedTuple):
+    """By user, their best rows, padded with ABSENT."""
+
+    top: Longs
+    new: Longs  # the best of those that they never touched
+
+
 class Weighed(NamedTuple):
     """One entry for each candidate key of each user, in the order of the users."""
 
@@ -26,6 +33,12 @@ class Weighed(NamedTuple):
 
     def lists(self, taste: Taste) -> Longs:
         return top_lists(self.asked, self.users, self.rows, self.scores, taste.popularity)
+
+    def without(self, held: csr_matrix) -> "Weighed":
+        """Drops the rows that each user holds."""
+        new = np.asarray(held[self.users, self.rows]).ravel() == 0
+        entries = (self.users[new], self.rows[new], self.scores[new], self.signals[new])
+        return Weighed(*entries, self.asked)
 
 
 def top_lists(count: int, users: Longs, rows: Ints, scores: Floats, popularity: Floats) -> Longs:
@@ -61,14 +74,20 @@ def _weigh_all(
         for place in range(weigh(user, axis, index, taste, rules, pool)):
             out.users[at], out.rows[at] = number, pool.rows[place]
             out.scores[at] = pool.scores[place]
-            for signal in range(pool.signals.shape[1]):
+            for signal in range(out.signals.shape[1]):
                 out.signals[at, signal] = pool.signals[place, signal]
             at += 1
     return at
 
 
 def weigh_all(
-    states: States, users: Longs, axis: int, index: Index, taste: Taste, rules: Rules
+    states: States,
+    users: Longs,
+    axis: int,
+    index: Index,
+    taste: Taste,
+    rules: Rules,
+    signals: bool = True,
 ) -> Weighed:
     """Weighs the settled states at the places `users`."""
     pool = new_pool(taste)
@@ -77,7 +96,7 @@ def weigh_all(
         np.empty(size, np.int64),
         np.empty(size, np.int32),
         np.empty(size, np.float32),
-        np.empty((size, len(taste.weights)), np.float32),
+        np.empty((size, len(taste.weights) if signals else 0), np.float32),
         len(users),
     )
     count = _weigh_all(states, users, axis, index, taste, rules, new_user(), pool, out)

@@ -21,11 +21,11 @@ from freshrank.core.state import join_states
 from freshrank.core.taste import plain_taste
 from freshrank.core.update import ACTION, FEEDBACK, Updater
 from freshrank.offline.ctr import examples, learn_clicks, predictions, shards, validate
-from freshrank.offline.ctr.blocks import read_parquet
 from freshrank.offline.ctr.counts import count_clicks
 from freshrank.offline.ctr.examples import FOREVER, World, write_examples
 from freshrank.offline.ctr.learn import blank_model
 from freshrank.offline.ctr.trainer import fit
+from freshrank.offline.partitions import read_parquet
 from freshrank.schemas.settings.ctr import CtrSettings
 from tests.ctr.logs import SPLIT, START, load, make_tables
 

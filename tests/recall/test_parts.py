@@ -8,10 +8,11 @@ from scipy.special import expit
 from freshrank.core.arrays import DAY, HOUR
 from freshrank.core.taste import SIGNALS
 from freshrank.offline.recall.blend import Examples, fit_blend, prior_weights, sensible_weights
-from freshrank.offline.recall.evaluation import list_metrics
+from freshrank.offline.recall.holdout import Holdout
 from freshrank.offline.recall.periods import plan_periods
 from freshrank.offline.recall.sources.als import engine
 from freshrank.offline.recall.sources.learnt import LINKS, folded_in
+from freshrank.offline.recall.weighing import Lists
 from freshrank.offline.survey import Survey
 from freshrank.schemas.settings.training import AlsSettings
 from tests.recall.logs import START
@@ -100,7 +101,8 @@ def test_list_metrics_by_hand():
     lists = np.array([[1, 2, 3] + [-1] * 7, [3] + [-1] * 9])
     held = csr_matrix([[0, 1, 0, 0, 0], [0, 0, 0, 1, 0]])
     touched = csr_matrix([[0, 1, 0, 1, 1], [0, 0, 0, 1, 0]])
-    found = list_metrics(lists, held, touched, keys=4)
+    new = np.array([[2, 4] + [-1] * 8, [1] + [-1] * 9])
+    found = Holdout(np.arange(2), held, touched).metrics(Lists(lists, new), keys=4)
     assert found["recall"]["value"] == pytest.approx((2 / 3 + 1) / 2)
     assert found["precision"]["value"] == pytest.approx(0.15)
     assert found["ndcg"]["value"] == pytest.approx((1.5 / (1.5 + 1 / np.log2(3)) + 1) / 2)

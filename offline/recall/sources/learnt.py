@@ -8,7 +8,7 @@ from implicit.cpu.topk import topk
 from freshrank.core.arrays import Floats, Ints
 from freshrank.core.lookup import ABSENT
 
-LINKS = 8
+LINKS = 6
 # Only keys this popular have links, and are linked to. It bounds the work for any catalog.
 _LINKED_FROM, _LINKED_TO = 100_000, 2048
 
@@ -18,6 +18,10 @@ class Neighbors(NamedTuple):
 
     links: Ints
     strengths: Floats  # from 0 to 1
+
+    def scaled(self) -> "Neighbors":
+        """With 1 for the strongest link, so that the blend's prior suits any source."""
+        return self._replace(strengths=self.strengths / max(self.strengths.max(), 1e-20))
 
 
 class Embedding(NamedTuple):
@@ -40,6 +44,14 @@ class Embedding(NamedTuple):
                 np.where(unwanted, ABSENT, nearest), order, axis=1
             )
         return links
+
+
+Learnt = Embedding | Neighbors
+
+
+def damping(holders: Floats, power: float) -> Floats:
+    """By row, a factor that falls from 1 as more users hold it."""
+    return np.asarray(np.maximum(holders, 1) ** -power, np.float32)
 
 
 def folded_in(factors: Floats, ridge: float) -> Embedding:

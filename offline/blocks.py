@@ -5,12 +5,13 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.parquet as pq
-from pyspark.sql import DataFrame, SparkSession
+import pyarrow.compute as pc
+from pyspark import RDD
+from pyspark.sql import DataFrame, Row, SparkSession
 
 from freshrank.core.arrays import Ints, Longs
 from freshrank.core.lookup import group_rows
-from freshrank.stores.files import locate
+from freshrank.offline.partitions import read_parquet
 from freshrank.stores.tables import Table
 from freshrank.stores.tables.store import PART_ROWS
 
@@ -29,6 +30,10 @@ def bucket_count(rows: int, size: int) -> int:
 def bucket_of(keys: Longs, count: int) -> Ints:
     spread = keys.view(np.uint64) * np.uint64(0x9E3779B97F4A7C15) >> np.uint64(40)
     return (spread & np.uint64(count - 1)).astype(np.int32)
+
+
+def before(rows: pa.Table, until: int) -> pa.Table:
+    return rows.filter(pc.less(rows["time"], until))
 
 
 def to_blocks(rows: pa.Table, key: str, count: int, kind: str, origin: int) -> Batches:
@@ -82,6 +87,17 @@ def scatter(
     return spark.range(0, len(uris), _PARTS_PER_TASK, tasks).mapInArrow(read, BLOCKS)
 
 
+def scatter_events(spark: SparkSession, log: Table, end: int, count: int) -> DataFrame:
+    """Blocks of the behaviour before `end`, by user, with only what a state is made of."""
+
+    def timely(rows: pa.Table, _: int) -> pa.Table:
+        rows = before(rows, end)
+        return rows.set_column(1, "time", rows["time"].cast(pa.uint32()))
+
+    columns = ["user", "time", "behavior", "category", "brand"]
+    return scatter(spark, log, columns, timely, "user", count)
+
+
 def gather(
     blocks: DataFrame,
     count: int,
@@ -98,7 +114,11 @@ def gather(
     return blocks.repartitionById(count, "bucket").mapInArrow(run, schema)
 
 
-def read_parquet(uri: str, columns: list[str] | None = None) -> pa.Table:
-    filesystem, path = locate(uri)
-    with pq.ParquetFile(path, filesystem=filesystem) as file:
-        return file.read(columns, use_threads=False)
+def gathered(blocks: DataFrame, count: int) -> "RDD[dict[str, pa.Table]]":
+    """As `gather`, for work whose results are not rows: each bucket's rows by kind."""
+
+    def run(rows: Iterable[Row]) -> Iterator[dict[str, pa.Table]]:
+        if batch := [row.asDict() for row in rows]:
+            yield from_blocks([pa.RecordBatch.from_pylist(batch)])[1]
+
+    return blocks.repartitionById(count, "bucket").rdd.mapPartitions(run)
