@@ -65,7 +65,8 @@ def learn_recall(
             for axis, snapshots in enumerate(by_axis):
                 last = snapshots[-1]
                 if last.scores.pairs:
-                    tried, names = testable(snapshots), dict.fromkeys(settings.recall.sources)
+                    tried = testable(snapshots)
+                    names: list[str] = list(dict.fromkeys(settings.recall.sources))
                     learnt = {name: learn_source(name, tried, settings) for name in names}
                     tuned = tune(tried, learnt, axis, indexes[axis], periods.length, rules)
                     tastes[axis], sources, holders[axis] = *tuned[:2], last.scores.holders

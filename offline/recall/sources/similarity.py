@@ -56,7 +56,7 @@ def similarity(vectors: csr_matrix, kind: Similarity) -> Rescore:
     squares = np.asarray(vectors.power(2).sum(axis=1, dtype=np.float64)).ravel()
     # Pearson is the cosine of centred vectors. What a user never touched counts as 0.
     sums = np.asarray(vectors.sum(axis=1, dtype=np.float64)).ravel() * (kind == "pearson")
-    offsets = sums / np.sqrt(max(np.count_nonzero(vectors.getnnz(axis=0)), 1))
+    offsets = sums / max(int(np.count_nonzero(vectors.getnnz(axis=0))), 1) ** 0.5
     lengths = np.sqrt(np.maximum(squares - offsets**2, 1e-4 * squares))
 
     def rescore(rows: Ints, others: Ints, dots: Floats) -> Floats:
