@@ -18,7 +18,7 @@ from freshrank.core.reranking import Reranker, open_reranker
 from freshrank.core.rules import rules_from
 from freshrank.offline.blocks import Batches
 from freshrank.offline.ctr.examples import EXAMPLES, FOREVER, World, replayed
-from freshrank.offline.ctr.shortlists import logits_of, scored, shortlist_of
+from freshrank.offline.ctr.shortlists import logits_of, shortlist_of
 from freshrank.offline.ctr.tally import BINS, metrics, tally_of
 from freshrank.schemas.settings import Settings
 from freshrank.stores.tables import Dataset
@@ -53,7 +53,7 @@ def predictions(
         logits = {name: logits_of(linear, fields) for name, linear in regressions.items()}
         if others:
             shortlist = shortlist_of(examples, fields, next(iter(regressions.values())))
-            logits |= {each.name: scored(open_reranker(each), shortlist) for each in others}
+            logits |= {each.name: open_reranker(each)(shortlist) for each in others}
         rows = examples.select(EXAMPLES.names)
         for name, own in logits.items():
             rows = rows.append_column(name, pa.array(expit(own)))
@@ -76,7 +76,7 @@ def validate(
     def count(_: int, rows: pa.Table, fields: Ints) -> Batches:
         linear, reranker = shared.value
         shortlist = shortlist_of(rows, fields, linear)
-        logits = scored(open_reranker(reranker), shortlist) if reranker else shortlist.logits
+        logits = open_reranker(reranker)(shortlist) if reranker else shortlist.logits
         tally = tally_of(logits, rows["clicked"].to_numpy()).ravel()
         yield pa.record_batch({"bin": np.flatnonzero(tally), "rows": tally[tally > 0]})
 

@@ -1,17 +1,13 @@
 """Examples in the form that serving gives a ranker."""
 
-from collections.abc import Iterator
-
 import numpy as np
 import pyarrow as pa
 
 from freshrank.core.arrays import Floats, Ints
 from freshrank.core.descent import row_logits
 from freshrank.core.linear import Linear, weight_indices
-from freshrank.core.reranking import RECENT_SHAPE, Rerank, Shortlist, new_recent
+from freshrank.core.reranking import RECENT_SHAPE, Shortlist, new_recent
 from freshrank.offline.ctr.examples import RECENT
-
-_SCORED_AT_ONCE = 4096
 
 
 def logits_of(linear: Linear, fields: Ints) -> Floats:
@@ -29,20 +25,3 @@ def shortlist_of(examples: pa.Table, fields: Ints, linear: Linear) -> Shortlist:
         steps = np.frombuffer(packed.buffers()[1], np.int32, len(packed) * np.prod(RECENT_SHAPE))
         recent = steps.reshape(-1, *RECENT_SHAPE)
     return Shortlist(fields, opens.cumsum(dtype=np.int32) - 1, logits_of(linear, fields), recent)
-
-
-def pieces(rows: Shortlist, size: int) -> Iterator[tuple[slice, Shortlist]]:
-    """Cuts rows whose requests are in order."""
-    for at in range(0, len(rows.logits), size):
-        part = slice(at, at + size)
-        request = rows.request[part]
-        recent = rows.recent[request[0] : request[-1] + 1]
-        yield part, Shortlist(rows.fields[part], request - request[0], rows.logits[part], recent)
-
-
-def scored(score: Rerank, rows: Shortlist) -> Floats:
-    """The logits of any number of rows, in bounded memory."""
-    logits = np.empty_like(rows.logits)
-    for part, piece in pieces(rows, _SCORED_AT_ONCE):
-        logits[part] = score(piece)
-    return logits

@@ -10,9 +10,10 @@ import pyarrow.compute as pc
 from freshrank.core.arrays import Floats
 from freshrank.core.linear import Linear
 from freshrank.core.profiles import Profiles
+from freshrank.core.rerankers import pieces, scored
 from freshrank.core.reranking import Rerank, Shortlist
 from freshrank.offline.ctr.examples import FIELD_COLUMNS, RECENT, field_matrix
-from freshrank.offline.ctr.shortlists import pieces, scored, shortlist_of
+from freshrank.offline.ctr.shortlists import shortlist_of
 from freshrank.offline.ctr.tally import BINS, Tally, tally_of
 from freshrank.offline.partitions import read_parquet
 

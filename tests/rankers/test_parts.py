@@ -19,7 +19,7 @@ from freshrank.core.rerankers.factors import (
     machine_logits,
     new_room,
 )
-from freshrank.core.reranking import Reranker
+from freshrank.core.reranking import Reranker, Shortlist, new_recent, open_reranker
 from freshrank.offline.rankers import with_ranker
 from freshrank.schemas.errors import UserError
 from freshrank.schemas.settings import Settings
@@ -96,3 +96,18 @@ def test_only_a_process_that_ranks_needs_the_runtime(wheel, tmp_path):
     assert LiveModel(settings, ranks=False).current().version == version
     with pytest.raises(RefusedVersion, match="needs the `onnx` extra"):
         LiveModel(settings).current()
+
+
+def test_a_large_batch_reaches_the_runtime_in_pieces_with_their_own_events(monkeypatch):
+    sizes, request = [], np.arange(20_000, dtype=np.int32) // 500
+
+    def score(rows):
+        sizes.append(len(rows.logits))
+        return rows.logits + rows.recent[rows.request, 0, 0, 0]
+
+    monkeypatch.setattr(network, "load", lambda _: score)
+    recent = new_recent(40)
+    recent[:, 0, 0, 0] = np.arange(40)
+    rows = Shortlist(request[:, None], request, np.zeros(len(request), np.float32), recent)
+    assert open_reranker(Reranker("sequence", "network", {}))(rows).tolist() == request.tolist()
+    assert max(sizes) <= 4096
