@@ -17,7 +17,6 @@ from freshrank.core.rules import Rules
 from freshrank.core.state import States, join_states, split_states
 from freshrank.offline.catalog import AXES
 from freshrank.offline.partitions import user_hashes
-from freshrank.offline.recall.baselines import reference_scores
 from freshrank.offline.recall.histories import Histories, fold_histories, read_histories
 from freshrank.offline.recall.periods import Periods
 from freshrank.offline.recall.scores import Block, Scores
@@ -26,8 +25,6 @@ from freshrank.stores.tables import Table
 
 # Trends add up in whole numbers, which gives the same total in any order.
 _TREND_UNIT = 1 << 16
-# Sources learn from all of a log this short, and else from the keys that users' states keep.
-_MOST_WHOLE_EVENTS = 5_000_000
 
 
 class Snapshot(NamedTuple):
@@ -69,7 +66,6 @@ def _snap(
     periods: Periods,
     sample_limit: np.uint64,
     rules: Rules,
-    whole: bool,
 ) -> dict[tuple[int, int], tuple[Block, _Summary]]:
     users, found = histories.users, {}
     sampled = user_hashes(users) <= sample_limit
@@ -84,10 +80,7 @@ def _snap(
             trend = np.bincount(rows, np.round(_TREND_UNIT * 0.5 ** (ages / periods.length)), size)
             touched = touches(histories, axis, index, start, start + periods.length)
             samples = [Block(users[sampled], matrix[sampled]) for matrix in (scores, touched)]
-            if whole:
-                scores = reference_scores(histories, axis, index, start, rules) / rules.unit
-                scores = scores.astype(np.float32)
-            totals = (scores.getnnz(axis=0).astype(np.int64), trend.astype(np.int64))
+            totals = (np.bincount(rows, minlength=size), trend.astype(np.int64))
             found[cut, axis] = Block(users, scores), _Summary(*totals, states, *samples)
     return found
 
@@ -118,10 +111,7 @@ def take_snapshots(
     rules: Rules,
 ) -> Iterator[list[list[Snapshot]]]:
     """By axis and cut. The scores stay on the executors until a source asks for a matrix."""
-    whole = log.rows <= _MOST_WHOLE_EVENTS
-    snap = partial(
-        _snap, indexes=indexes, periods=periods, sample_limit=sample_limit, rules=rules, whole=whole
-    )
+    snap = partial(_snap, indexes=indexes, periods=periods, sample_limit=sample_limit, rules=rules)
     with read_histories(spark, log, periods.limit) as everyone:
         taken = everyone.map(snap).persist(StorageLevel.DISK_ONLY)
         try:

@@ -28,11 +28,6 @@ class AlsSettings(Section, frozen=True):
         if (self.feedback, self.engine) == ("explicit", "local"):
             raise ValueError('explicit ALS runs on Spark ML only: set engine to "auto" or "spark"')
 
-    @property
-    def fold_in_ridge(self) -> float:
-        """Stronger than the fit's, so that a guess from a few keys leans on the surest factors."""
-        return 3 * self.regularization
-
 
 class CfSettings(Section, frozen=True):
     similarity: Similarity = "cosine"

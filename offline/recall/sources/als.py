@@ -7,7 +7,6 @@ from contextlib import contextmanager
 
 import numpy as np
 from implicit.cpu.als import AlternatingLeastSquares
-from msgspec.structs import replace
 from pyspark.ml.recommendation import ALS, ALSModel
 from pyspark.sql import DataFrame, SparkSession, functions
 from scipy.sparse import csr_matrix
@@ -25,8 +24,6 @@ _MOST_LOCAL_PAIRS = 50_000_000
 _PAIRS_PER_BLOCK = 2_000_000
 _CHECKPOINT_INTERVAL = 5
 _EXPLICIT_REGULARIZATION = 0.1  # for each rating, as Spark ML counts it
-# With few users, further factors fit only noise, and the stream would pay for them.
-_LEAST_RANK, _RANK_STEP, _USERS_PER_STEP = 16, 8, 200
 
 
 def engine(pairs: int, als: AlsSettings) -> str:
@@ -39,9 +36,9 @@ def learn(scores: Scores, settings: Settings) -> Embedding:
     als = settings.recall.als
     fit = _local_factors if engine(scores.pairs, als) == "local" else _spark_factors
     rows, learnt = fit(scores, settings)
-    factors = np.zeros((len(scores.holders), learnt.shape[1]), np.float32)
+    factors = np.zeros((len(scores.holders), als.rank), np.float32)
     factors[rows] = learnt
-    return folded_in(factors, als.fold_in_ridge)
+    return folded_in(factors, als.regularization)
 
 
 def fit_locally(matrix: csr_matrix, als: AlsSettings, seed: int) -> AlternatingLeastSquares:
@@ -81,9 +78,7 @@ def _spark_factors(scores: Scores, settings: Settings) -> tuple[Longs, Floats]:
 def _local_factors(scores: Scores, settings: Settings) -> tuple[Longs, Floats]:
     rows, matrix = np.flatnonzero(scores.holders), scores.matrix()
     matrix = matrix[matrix.getnnz(axis=1) > 0][:, rows]
-    als, supported = settings.recall.als, _RANK_STEP * round(matrix.shape[0] / _USERS_PER_STEP)
-    als = replace(als, rank=min(als.rank, max(supported, _LEAST_RANK)))
-    return rows, fit_locally(matrix, als, settings.train.seed).item_factors
+    return rows, fit_locally(matrix, settings.recall.als, settings.train.seed).item_factors
 
 
 @contextmanager

@@ -91,4 +91,4 @@ def factorize(scores: Scores, settings: Settings, *, biased: bool, implied: bool
         _descend(ratings, model, order, svd.learning_rate, svd.regularization, seed)
     # A live user has no vector of their own, so theirs is solved for, as with ALS.
     factors = model.keys * (scores.holders > 0)[:, None]
-    return folded_in(factors, settings.recall.als.fold_in_ridge)
+    return folded_in(factors, settings.recall.als.regularization)
