@@ -2,6 +2,8 @@
 
 import asyncio
 import threading
+import time
+from collections import OrderedDict
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from queue import SimpleQueue
@@ -13,6 +15,7 @@ Job = TypeVar("Job")
 Result = TypeVar("Result")
 _Call = tuple[Sequence[Job], asyncio.Future[list[Result]]]
 _MAX_WAITING = 5000
+_MAX_WAIT_SECONDS = 2.0  # above the wait for Redis, after which fallbacks answer
 
 
 class Batcher(Generic[Job, Result]):
@@ -22,12 +25,14 @@ class Batcher(Generic[Job, Result]):
         self, work: Callable[[Sequence[Job]], list[Result]], max_batch: int, name: str
     ) -> None:
         self._work, self._max_batch, self._open = work, max_batch, 0
+        self._since = OrderedDict[object, float]()  # when each open call came, oldest first
         self._arrived: list[_Call[Job, Result]] = []
         self._waiting = SimpleQueue[_Call[Job, Result]]()
         threading.Thread(None, self._run, name, daemon=True).start()
 
     def require_room(self) -> None:
-        if self._open >= _MAX_WAITING:
+        waited = time.monotonic() - next(iter(self._since.values())) if self._since else 0
+        if self._open >= _MAX_WAITING or waited > _MAX_WAIT_SECONDS:
             raise HttpError(503, "Too many requests are waiting. Try again.")
 
     async def do(self, jobs: Sequence[Job]) -> list[Result]:
@@ -37,10 +42,12 @@ class Batcher(Generic[Job, Result]):
             promise.get_loop().call_soon(self._hand_over)
         self._arrived.append((jobs, promise))
         self._open += len(jobs)
+        self._since[promise] = time.monotonic()
         try:
             return await promise
         finally:
             self._open -= len(jobs)
+            del self._since[promise]
 
     def _hand_over(self) -> None:
         """Once for each turn of the loop, or the thread would start on its first call alone."""

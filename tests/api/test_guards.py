@@ -170,8 +170,9 @@ def test_a_stuck_endpoint_refuses_more_calls_and_holds_up_no_other(monkeypatch):
     assert sorted(it.result().status for it in calls) == [200] * 5 + [429]
 
 
-def test_overload_and_an_absent_kafka_are_503s_that_block_nothing(cli, nowhere, monkeypatch):
-    monkeypatch.setattr(batches, "_MAX_WAITING", 3)
+@pytest.mark.parametrize("limit", [("_MAX_WAITING", 3), ("_MAX_WAIT_SECONDS", 0.3)])
+def test_overload_and_an_absent_kafka_are_503s_that_block_nothing(cli, nowhere, monkeypatch, limit):
+    monkeypatch.setattr(batches, *limit)
     monkeypatch.setattr(api, "_DELIVERY_SECONDS", 0.5)
     free = threading.Event()
 
