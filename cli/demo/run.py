@@ -7,7 +7,7 @@ import time
 import uuid
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor, wait
-from contextlib import ExitStack, closing, contextmanager, suppress
+from contextlib import ExitStack, closing, contextmanager, nullcontext, suppress
 from pathlib import Path
 
 from kafka.errors import KafkaError
@@ -37,6 +37,7 @@ from freshrank.streaming.reconcile import Standing
 _USERS, _EVENTS_PER_USER = 3000, 200
 _PARTING_SECONDS = 6
 _WORKER = "demo-worker"
+_PYTHON = (sys.executable, "-P", "-m")
 
 
 def run_demo(context: Context, directory: str | None, check: bool) -> None:
@@ -50,6 +51,9 @@ def run_demo(context: Context, directory: str | None, check: bool) -> None:
         parts.enter_context(stack.processes.announce(ANNOUNCEMENT, name))
         services = parts.enter_context(temporary_services(own))
         parts.enter_context(_clearing_sandboxes(own, services))
+        stack.stop(_WORKER)
+        parts.callback(stack.stop, _WORKER)
+        compiling = stack.processes.spawn(_WORKER, [*_PYTHON, "freshrank.cli.demo.precompile"])
         settings = sandboxed(own, name)
         source = directory or _simulated(folder / "data")
         dataset = ingest(source, settings)
@@ -61,10 +65,6 @@ def run_demo(context: Context, directory: str | None, check: bool) -> None:
         with progress("Waiting for Kafka and Redis"):
             settings = sandboxed(services(), name)
             kafka.ensure_topics(settings)
-        stack.stop(_WORKER)
-        parts.callback(stack.stop, _WORKER)
-        command = [sys.executable, "-P", "-m", "freshrank.cli", "serve", *context.options]
-        stack.processes.spawn(_WORKER, command)
         for log in filter(None, (dataset.behaviors, dataset.impressions)):
             replay(log, settings)
         caught_up, over = threading.Event(), threading.Event()
@@ -74,6 +74,15 @@ def run_demo(context: Context, directory: str | None, check: bool) -> None:
                 caught_up.set()
 
         def tell() -> None:
+            with (
+                progress("Compiling kernels for later runs")
+                if compiling.poll() is None
+                else nullcontext()
+            ):
+                while compiling.poll() is None:
+                    if over.wait(0.05):
+                        return
+            stack.processes.spawn(_WORKER, [*_PYTHON, "freshrank.cli", "serve", *context.options])
             with progress("Streaming the logs into Redis"):
                 while not (caught_up.wait(0.05) or over.is_set()):
                     pass
