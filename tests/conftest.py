@@ -13,6 +13,10 @@ from freshrank.schemas.settings.services import KafkaSettings, RedisSettings, Sp
 from tests.containers import docker_answers, kafka_container, redis_container
 from tests.runner import Cli
 
+# The test processes share the cores, and OpenMP's threads would spin while they wait for one.
+os.environ.setdefault("OMP_NUM_THREADS", "1")
+os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+
 collect_ignore = ["deployment"]  # slow; `./run test tests/deployment` runs them
 
 

@@ -41,6 +41,7 @@ def undisturbed_states(settings, lanes):
         settings,
         kafka=replace(settings.kafka, topic_prefix="undisturbed", partitions=1),
         redis=replace(settings.redis, key_prefix="undisturbed", timeout_seconds=30),
+        archive=replace(settings.archive, every_minutes=0),
     )
     kafka.ensure_topics(settings)
     lines = [line for lane in lanes for line in _kept(lane, lane.lines)]

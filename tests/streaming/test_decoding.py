@@ -148,5 +148,5 @@ def test_no_bytes_raise_vanish_or_disturb_a_neighbour(decode, good, samples, kin
     assert decoded.actions["time"].max() <= SENT + 86_400
     # All that the writer goes on to encode.
     chunk = Chunk(Lane("events", "id", 0), 0)
-    chunk.add(decoded, np.arange(len(values)))
+    chunk.add(decoded, np.arange(len(values)), np.full(len(values), SENT * 1000))
     assert msgspec.json.encode([chunk.dead_letters, chunk.names])
