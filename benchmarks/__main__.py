@@ -17,6 +17,7 @@ from freshrank.schemas.errors import UserError
 BENCHMARKS = {
     "stream-throughput": "stream:throughput",
     "stream-bad-records": "stream:throughput_with_bad_records",
+    "stream-extremes": "stream:extremes",
     "freshness-p99": "stream:freshness",
     "serve-throughput": "serve:throughput",
     "topics-p99": "serve:round_trip",

@@ -25,7 +25,7 @@ from freshrank.stores.spark import spark_session
 from freshrank.stores.user_states import UserStates
 from freshrank.streaming.job import stream
 
-_WARM_UP_EVENTS, _BAD_EVERY = 300_000, 1000
+_WARM_UP_EVENTS, _BAD_EVERY, _EXTREME = 300_000, 1000, 1_000_000
 _RATE, _WARM_UP_SECONDS, _SECONDS, _PROBE_EVERY = 5000, 30, 30, 50
 
 
@@ -94,6 +94,19 @@ def throughput_with_bad_records() -> list[Result]:
         assert (counts["events"], counts["dead_letters"]) == (len(log) - bad, bad)
     note = "baseline: the same with no bad record; JVM start included"
     return [Result("stream-bad-records", rates[1], "events/s", rates[0], note)]
+
+
+def extremes() -> list[Result]:
+    """Every other event is one user's, and each of the rest is of a user never seen again."""
+    log, users = rig().log.slice(0, 2 * _EXTREME), np.arange(2 * _EXTREME)
+    log = log.set_column(0, "user", pa.array(np.where(users % 2, users, 0)))
+    settings = _backlog(log)
+    seconds = _timed("stream", functools.partial(_run_stream, settings))
+    _check_counts(settings, log)
+    [largest] = UserStates(connect(settings), settings).fetch(np.zeros(1, np.int64))
+    connect(settings).flushall()
+    note = f"the busy user's state has {len(largest):,} bytes; JVM start included"
+    return [Result("stream-extremes", len(log) / seconds, "events/s", note=note)]
 
 
 def _run_stream(settings: Settings) -> None:

@@ -1,5 +1,6 @@
 """One worker with keys, and headless Chromium. Any page error or outside request fails a test."""
 
+import os
 import shutil
 from contextlib import closing
 from typing import NamedTuple
@@ -13,6 +14,7 @@ from freshrank.stores.models import ModelStore
 from tests.api.workers import serving
 from tests.console.relay import Relay
 from tests.console.stock import named_shop
+from tests.debian import unpacked
 from tests.runner import Cli
 from tests.streaming.pipeline import changed
 
@@ -47,14 +49,29 @@ def site(new_settings, tmp_path_factory):
             yield Site(url, settings, relay, *versions)
 
 
+def _debians_chromium(folder):
+    """The program, and the variables with which it finds the libraries and fonts beside it."""
+    root = unpacked("chromium", "install --download-only --no-install-recommends -y chromium")
+    libraries = {str(file.parent) for file in root.rglob("lib*.so*")}
+    fonts = "".join(f"<dir>{base}/usr/share/fonts</dir>" for base in (root, ""))
+    config = folder / "fonts.conf"
+    config.write_text(f"<fontconfig>{fonts}<cachedir>{folder}</cachedir></fontconfig>")
+    variables = {"LD_LIBRARY_PATH": os.pathsep.join(libraries), "FONTCONFIG_FILE": str(config)}
+    return root / "usr/lib/chromium/chromium", variables
+
+
 @pytest.fixture(scope="package")
-def browser():
+def browser(tmp_path_factory):
     program = next(
         filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None
     )
-    assert program, "The console's tests need Chromium on PATH, as from `apt-get install chromium`."
+    program, variables = (
+        (program, {}) if program else _debians_chromium(tmp_path_factory.mktemp("fonts"))
+    )
     with sync_playwright() as driver:
-        yield driver.chromium.launch(executable_path=program, args=_QUIET)
+        yield driver.chromium.launch(
+            executable_path=program, args=_QUIET, env=os.environ | variables
+        )
 
 
 @pytest.fixture
