@@ -67,7 +67,7 @@ class Arms:
             running = self._store.running()
             if running != (self._split and self._split.experiment):
                 self._switch(None)
-                self._switch(running and self._prepare(running))
+                self._switch(self._prepare(running) if running else None)
                 log.info("Experiment: %s.", running.name if running else "none")
         except Exception as error:  # whatever went wrong, the live model still serves
             log.warning("Cannot take up the running experiment: %s", error)
@@ -75,7 +75,8 @@ class Arms:
         return _POLL_SECONDS
 
     def _prepare(self, experiment: Experiment) -> _Split:
-        arms, models = [], {(None, self._settings.learn): self._model}
+        arms, models = [], dict[object, OnlineModel]()
+        models[None, self._settings.learn] = self._model
         with ExitStack() as logs:
             for arm, label in zip(experiment.arms, experiment.labels, strict=True):
                 settings = arm_settings(self._settings, arm)

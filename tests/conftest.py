@@ -25,6 +25,14 @@ class Services(NamedTuple):
     redis: str
 
 
+@pytest.fixture(scope="session", autouse=True)
+def _commands_leave_logging_alone():
+    """A command that runs within a test's process would redirect the logs of all later tests."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("freshrank.cli.common.start_logging", lambda *_: None)
+        yield
+
+
 @pytest.fixture(scope="session")
 def services(tmp_path_factory):
     """The servers that the environment names, else containers, else the local stack."""

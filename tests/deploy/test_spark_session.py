@@ -81,7 +81,8 @@ def test_a_job_is_private_and_quiet_and_ends_with_its_process(spark_settings, tm
         assert any("SparkSubmit" in command for command in commands)
         assert not any("hush-hush" in command for command in commands)
         job.send_signal(stop)
-        assert job.communicate(timeout=60)[0] == b""
+        said = job.communicate(timeout=60)[0].decode()
+        assert not said, said
         until(lambda: all(map(ended, family)))
     finally:
         job.kill()

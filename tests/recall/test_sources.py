@@ -158,7 +158,6 @@ def test_compare_needs_no_impressions(spark, settings, log, folder, tmp_path, mo
     page = tmp_path / "page.html"
     arguments = ["compare", folder, "--split", str(SPLIT), "--report", str(page), "--json"]
     arguments += ["--set", f"home={settings.home}", "--set", "recall.periods=1", "--sources"]
-    monkeypatch.setattr("freshrank.cli.common.start_logging", lambda *_: None)  # for later tests
     assert CliRunner().invoke(app, [*arguments, "svd"]).exit_code
     output = CliRunner().invoke(app, [*arguments, "als,item-cf"], catch_exceptions=False).stdout
     *lines, summary = map(json.loads, output.splitlines())
