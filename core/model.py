@@ -13,6 +13,8 @@ from freshrank.core.reranking import Reranker
 from freshrank.core.taste import Taste
 from freshrank.schemas.messages import Id
 
+_INTEGERS = pa.int64()
+
 
 @dataclass(frozen=True)
 class Model:
@@ -45,7 +47,10 @@ def given_ids(labels: pa.Table, rows: Ints) -> list[Id]:
 
     Where live changes have mixed integers with text, `id` is text and `integer` marks the former.
     """
-    taken = labels["id"].take(rows)
+    column = labels["id"]
+    if column.type == _INTEGERS and column.num_chunks == 1 and not column.null_count:
+        return list(column.chunk(0).to_numpy()[rows].tolist())  # far quicker for a few rows
+    taken = column.take(rows)
     ids: list[Id] = taken.to_pylist() if taken.null_count else taken.to_numpy().tolist()
     if "integer" in labels.column_names:
         marks = labels["integer"].take(rows).to_pylist()

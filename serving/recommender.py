@@ -120,7 +120,9 @@ class Recommender:
         if time.monotonic() < self._retry_at:
             return None
         try:
-            self._redis = self._redis or connect(self._settings, _REDIS_PATIENCE_SECONDS)
+            self._redis = self._redis or connect(
+                self._settings, _REDIS_PATIENCE_SECONDS, pooled=False
+            )
             values = get_many(self._redis, keys)
         except (*REDIS_ERRORS, RedisUnavailableError) as error:
             if not self._retry_at:

@@ -22,18 +22,21 @@ class RedisUnavailableError(UserError):
     """Redis did not answer, or would not let us in."""
 
 
-def connect(settings: Settings, timeout: float | None = None) -> Client:
-    """The URL may list several nodes of a cluster, so that it outlives any one of them."""
+def connect(settings: Settings, timeout: float | None = None, pooled: bool = True) -> Client:
+    """The URL may list several nodes of a cluster, so that it outlives any one of them.
+
+    One thread's client need not be `pooled`, which spares each command the pool's checks.
+    """
     url, timeout = settings.redis.url, timeout or settings.redis.timeout_seconds
     if parts := _HOSTS.fullmatch(url):
         *others, url = (parts[1] + host + parts[3] for host in parts[2].split(","))
         for other in others:
             with suppress(RedisUnavailableError):
-                return _connect(other, timeout)
-    return _connect(url, timeout)
+                return _connect(other, timeout, pooled)
+    return _connect(url, timeout, pooled)
 
 
-def _connect(url: str, timeout: float) -> Client:
+def _connect(url: str, timeout: float, pooled: bool) -> Client:
     options: dict[str, Any] = {
         "socket_timeout": timeout,
         "socket_connect_timeout": timeout,
@@ -42,7 +45,9 @@ def _connect(url: str, timeout: float) -> Client:
     }
     try:
         # Callers decide what is safe to repeat, and how long an answer can wait.
-        client = redis.Redis.from_url(url, retry=Retry(NoBackoff(), 0), **options)
+        client = redis.Redis.from_url(
+            url, retry=Retry(NoBackoff(), 0), single_connection_client=not pooled, **options
+        )
         if not client.info("cluster").get("cluster_enabled"):
             return client
         client.close()

@@ -56,7 +56,19 @@ def spark_session(settings: Settings, name: str) -> Iterator[SparkSession]:
         # PySpark's own handler calls the JVM, on the connection that the signal interrupted.
         with suppress(ValueError):  # off the main thread, where it has set none
             signal.signal(signal.SIGINT, on_interrupt)
-        yield session
+        try:
+            yield session
+        except Py4JError as error:
+            if follows_interrupt(error):
+                raise KeyboardInterrupt from None
+            raise
+
+
+def follows_interrupt(error: BaseException | None) -> bool:
+    """Ctrl-C in the middle of a call breaks py4j's connection, and the next call with it."""
+    while error and not isinstance(error, KeyboardInterrupt):
+        error = error.__context__
+    return error is not None
 
 
 def error_cause(error: Exception) -> str:

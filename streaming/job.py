@@ -22,7 +22,7 @@ from freshrank.stores.changes import reporting_bad_changes
 from freshrank.stores.kafka import KafkaUnavailableError
 from freshrank.stores.models import LiveModel
 from freshrank.stores.redis_client import REDIS_ERRORS, RedisUnavailableError
-from freshrank.stores.spark import error_cause, spark_session
+from freshrank.stores.spark import error_cause, follows_interrupt, spark_session
 from freshrank.streaming import monitor
 from freshrank.streaming.archive import archiving
 from freshrank.streaming.learner import learning
@@ -75,17 +75,10 @@ def stream(
             try:
                 job.persist(lambda checker: job.run(checker, spark))
             except (Py4JError, ConnectionRefusedError) as error:
-                if _follows_interrupt(error):
+                if follows_interrupt(error):
                     raise KeyboardInterrupt from None
                 raise UserError("Spark's JVM has ended. Start the job again.") from None
     return job.standing
-
-
-def _follows_interrupt(error: BaseException | None) -> bool:
-    """Ctrl-C in the middle of a call breaks py4j's connection, and the next call with it."""
-    while error and not isinstance(error, KeyboardInterrupt):
-        error = error.__context__
-    return error is not None
 
 
 def _refuse_lossy_rebuild(checker: Reconciler, accept_loss: bool) -> None:

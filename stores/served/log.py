@@ -21,7 +21,10 @@ from freshrank.stores.served.records import Served, encode, pack
 
 _log = logging.getLogger(__name__)
 _DROPPED = Counter("freshrank_served_dropped_requests", "Answers that could not be logged.")
-_GATHER_SECONDS, _CLOSE_SECONDS, _RETRY_SECONDS = 0.05, 5, 1
+# Each send holds up requests, so sends are few. An anonymous request joins only feedback that
+# comes after its record, so that one waits less.
+_GATHER_SECONDS, _MORE_SECONDS = 0.05, 0.35
+_CLOSE_SECONDS, _RETRY_SECONDS = 5, 1
 # A record that is sent twice is joined once, so there is no need for idempotence.
 _PRODUCER = {
     "compression_type": "lz4",
@@ -31,6 +34,7 @@ _PRODUCER = {
     "delivery_timeout_ms": 10_000,
 }
 _MOST_WAITING = 400_000  # items, with each batch counted as ten more: about 80 MB
+_PLENTY = 20_000
 
 
 class _Batch(NamedTuple):
@@ -49,6 +53,7 @@ class ServedLog:
         self._waiting: list[_Batch] = []
         self._load, self._lock = 0, threading.Lock()
         self._due, self._closed = threading.Event(), not settings.learn.enabled
+        self._urgent = threading.Event()
         self._producer: Any = None
         self._failing = False
         self._thread = threading.Thread(None, self._run, "served-log", daemon=True)
@@ -64,6 +69,7 @@ class ServedLog:
         """Sends what is waiting, if Kafka takes it soon."""
         self._closed = True
         self._due.set()
+        self._urgent.set()
         self._thread.join(_CLOSE_SECONDS)
 
     def __call__(
@@ -82,6 +88,8 @@ class ServedLog:
                 _Batch(model.version, model.catalog.lookup.keys, ids, queries, ranked)
             )
             self._load += len(ranked.ads) + len(ids) + 10
+            if self._load > _PLENTY or any(request.user is None for request in requests):
+                self._urgent.set()
 
     def _run(self) -> None:
         if self._closed:
@@ -90,9 +98,11 @@ class ServedLog:
         while self._waiting or not self._closed:
             self._due.wait()
             time.sleep(_RETRY_SECONDS if self._failing else _GATHER_SECONDS)
+            self._urgent.wait(_MORE_SECONDS)
             with self._lock:
                 batches, self._waiting, self._load = self._waiting, [], 0
                 self._due.clear()
+                self._urgent.clear()
             if batches:
                 self._send(batches)
         if self._producer:
