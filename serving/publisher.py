@@ -20,6 +20,17 @@ _MAX_OPEN = 5000
 _RETRY_SECONDS = 1.0  # how long a failure to connect stands for the records after it
 
 
+def as_records(
+    topic: str, users: Sequence[object], lines: Sequence[bytes]
+) -> list[tuple[bytes, bytes]]:
+    """Events make one record, which Kafka takes whole or not at all. Feedback is safe to send
+    again, and makes one for each user, so that a click follows its impression in one partition."""
+    by_key: dict[bytes, list[bytes]] = {}
+    for user, line in zip(users, lines, strict=True):
+        by_key.setdefault(str(user if topic == "feedback" else users[0]).encode(), []).append(line)
+    return [(key, b"\n".join(own)) for key, own in by_key.items()]
+
+
 class _Parcel(NamedTuple):
     topic: str
     records: Sequence[tuple[bytes, bytes]]  # keys and values

@@ -153,8 +153,9 @@ class AsyncClient:
         delivered = 0
         try:
             for part in _parts([_encode(message, kind) for message in messages]):
+                users = [it.user for it in messages[delivered : delivered + len(part)]]
                 async with self._deadline(None):
-                    await self._transport.send(topic, part, str(messages[delivered].user).encode())
+                    await self._transport.send(topic, part, users)
                 delivered += len(part)
         except ClientError as error:
             error.undelivered = messages[delivered:]

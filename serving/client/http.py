@@ -32,7 +32,7 @@ class OverHttp:
     async def ask(self, requests: Sequence[bytes]) -> list[Response]:
         return self._read(await self._post("recommend/batch", requests), list[Response])
 
-    async def send(self, topic: str, messages: Sequence[bytes], key: bytes) -> None:
+    async def send(self, topic: str, messages: Sequence[bytes], users: Sequence[object]) -> None:
         self._read(await self._post(topic, messages), Accepted)
 
     async def close(self) -> None:

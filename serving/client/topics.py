@@ -19,7 +19,7 @@ from freshrank.schemas.messages import Response
 from freshrank.schemas.settings import Settings
 from freshrank.schemas.settings.services import KafkaSettings
 from freshrank.serving.client.errors import RefusedError, UnavailableError
-from freshrank.serving.publisher import Publisher
+from freshrank.serving.publisher import Publisher, as_records
 from freshrank.stores import kafka
 
 log = logging.getLogger(__name__)
@@ -51,8 +51,8 @@ class OverTopics:
             for key in keys:
                 self._waiting.pop(key, None)
 
-    async def send(self, topic: str, messages: Sequence[bytes], key: bytes) -> None:
-        await self._publish(topic, [(key, b"\n".join(messages))])
+    async def send(self, topic: str, messages: Sequence[bytes], users: Sequence[object]) -> None:
+        await self._publish(topic, as_records(topic, users, messages))
 
     async def close(self) -> None:
         self._closed.set()

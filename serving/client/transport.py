@@ -13,8 +13,8 @@ class Transport(Protocol):
     async def ask(self, requests: Sequence[bytes]) -> list[Response]:
         """The answers, in the order of the requests."""
 
-    async def send(self, topic: str, messages: Sequence[bytes], key: bytes) -> None:
-        """Returns once Kafka has them all. It never has only some."""
+    async def send(self, topic: str, messages: Sequence[bytes], users: Sequence[object]) -> None:
+        """Returns once Kafka has them all. Of events, it never has only some."""
 
     async def close(self) -> None: ...
 

@@ -17,7 +17,7 @@ from freshrank.schemas.settings import Settings
 from freshrank.serving.http.batches import Batcher
 from freshrank.serving.http.endpoints import Endpoint
 from freshrank.serving.http.replies import HttpError
-from freshrank.serving.publisher import Publisher
+from freshrank.serving.publisher import Publisher, as_records
 from freshrank.stores.decoding import Decoded, decode_events, decode_feedback
 from freshrank.stores.lines import Reject
 from freshrank.stores.models import LiveModel
@@ -42,15 +42,14 @@ def intake_endpoints(settings: Settings, live: LiveModel, publisher: Publisher) 
 
         async def accept(given: Any, body: bytes) -> Accepted:
             many = isinstance(given, list)
-            # One record, which Kafka takes whole or not at all. JSON needs none of its line breaks.
-            lines = map(bytes, _split(body)) if many else [body]
-            record = b"\n".join(line.replace(b"\n", b" ") for line in lines)
-            if reject := (await checking.do((record,)))[0]:
+            # JSON needs none of its line breaks.
+            lines = [bytes(it).replace(b"\n", b" ") for it in (_split(body) if many else [body])]
+            if reject := (await checking.do((b"\n".join(lines),)))[0]:
                 where = f" - at `$[{reject.line - 1}]`" if many else ""
                 raise HttpError(422, f"Nothing was sent: {reject.reason}{where}.")
-            key = str((given[0] if many else given).user).encode()
-            await publisher.publish(topic, [(key, record)])
-            return Accepted(len(given) if many else 1)
+            users = [message.user for message in (given if many else [given])]
+            await publisher.publish(topic, as_records(topic, users, lines))
+            return Accepted(len(lines))
 
         failures = {422: "The stream would refuse one of them, so none was sent"} | KAFKA_AWAY
         summary = f"Send {topic}: one, or a list that is taken whole or not at all"

@@ -137,6 +137,14 @@ def test_what_is_acknowledged_is_in_kafka_with_a_record_for_each_call(cli, url, 
     assert lines(records) == [message] * 1001
 
 
+def test_feedback_is_keyed_by_its_own_user(cli, url):
+    sent = [CLICK | {"user": n % 7} for n in range(21)]
+    with written(cli.settings, "feedback") as records:
+        assert post(url, "/v1/feedback", sent).json == {"accepted": 21}
+    users = sorted([it["user"] for it in lines([record])] for record in records)
+    assert users == [[user] * 3 for user in range(7)]
+
+
 def test_one_event_that_the_stream_would_refuse_stops_its_whole_call_and_no_other(cli, url):
     faults = {
         "unknown behavior": VIEW | {"behavior": "stare"},
