@@ -142,7 +142,7 @@ def _settings_of(system: System, shared: Settings) -> Settings:
 @contextmanager
 def _deployed(system: System, settings: Settings, dataset: Dataset) -> Iterator[None]:
     """The stack, with the history in it that the model was trained on."""
-    for log in (dataset.behaviors, dataset.impressions):
+    for log in () if system.asks == "anonymous" else (dataset.behaviors, dataset.impressions):
         replay(log, settings)
     flags = [f"--set={it}" for it in system.settings]
     with (
