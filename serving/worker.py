@@ -157,6 +157,7 @@ def _join(settings: Settings) -> Any:
         session_timeout_ms=10_000,
         heartbeat_interval_ms=1000,
         metadata_max_age_ms=10_000,
+        **kafka.PROMPT,
     )
 
 

@@ -21,6 +21,8 @@ from freshrank.schemas.errors import UserError
 from freshrank.schemas.settings import Settings
 
 STREAMED = ("events", "feedback")  # the topics that users' states are derived from
+# For a consumer that someone waits on. A poll sleeps this long if a fetch ends just as it looks.
+PROMPT = {"retry_backoff_ms": 5}
 _DAY_MS = 86_400_000
 # Events outlive the idle time of the state that is rebuilt from them.
 TOPIC_CONFIGS = {

@@ -75,7 +75,7 @@ class OverTopics:
         topic = self._settings.kafka.topic("responses")
         try:
             kafka.ensure_topics(self._settings, "responses")
-            options = {"auto_offset_reset": "earliest", "metadata_max_age_ms": 5000}
+            options = {"auto_offset_reset": "earliest", "metadata_max_age_ms": 5000, **kafka.PROMPT}
             with closing(kafka.consumer(self._settings, **options)) as consumer:
                 _assign_all(consumer, topic)
                 for place, end in consumer.end_offsets(list(consumer.assignment())).items():
