@@ -144,7 +144,7 @@ def _deployed(system: System, settings: Settings, dataset: Dataset) -> Iterator[
     """The stack, with the history in it that the model was trained on."""
     for log in () if system.asks == "anonymous" else (dataset.behaviors, dataset.impressions):
         replay(log, settings)
-    flags = [f"--set={it}" for it in system.settings]
+    flags = [f"--set={it}" for it in (*system.settings, "archive.every_minutes=0")]
     with (
         running(freshrank("stream", *flags), settings),
         running(freshrank("serve", *flags), settings),
