@@ -8,7 +8,9 @@ from freshrank.schemas.errors import UserError
 from freshrank.stores.progress import progress
 
 # Executors have Spark's own copies, and the links of a checkout lead nowhere on other machines.
-_LEFT_OUT = ("pyspark", "py4j", "freshrank")
+_THEIR_OWN = ("pyspark", "py4j", "freshrank")
+# PyTorch and its GPU libraries weigh gigabytes, and only the driver trains with them.
+_DRIVER_ONLY = ("torch", "triton", "nvidia", "cuda")
 
 
 def pack_environment(file: Path) -> None:
@@ -20,7 +22,7 @@ def pack_environment(file: Path) -> None:
         member
         for root in roots
         for member in root.iterdir()
-        if member.stem.split("-")[0] not in _LEFT_OUT
+        if member.stem.split("-")[0] not in _THEIR_OWN + _DRIVER_ONLY
     ]
     members.append(Path(__file__).parents[1])
     try:
