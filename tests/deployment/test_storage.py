@@ -10,11 +10,14 @@ from pyarrow import fs
 from freshrank.deploy.java import java_home
 from freshrank.deploy.layout import HOST, free_ports, is_free
 from freshrank.stores.files import locate
+from freshrank.stores.learnt import read_status
 from freshrank.stores.models import ModelStore
 from freshrank.stores.tables import ingest_file
 from tests.deployment.installs import jars, moto_python
 from tests.deployment.runs import SECONDS, model_sums, recommendations, running, states
 from tests.drill.waiting import wait_for
+from tests.learning import test_loop as loop
+from tests.learning.traffic import reports
 
 
 def _classpath(paths):
@@ -89,6 +92,7 @@ def test_data_models_and_checkpoints(reference, reference_answers, cli, request,
         data=replace(local.data, work_dir=f"{root}/work"),
         models=replace(local.models, dir=f"{root}/models"),
         stream=replace(local.stream, checkpoint_dir=f"{root}/checkpoints"),
+        archive=replace(local.archive, dir=f"{root}/archive"),
     )
     files, path = locate(f"{root}/data")
     files.create_dir(path)
@@ -110,6 +114,8 @@ def test_data_models_and_checkpoints(reference, reference_answers, cli, request,
         assert states(settings) == states(reference.settings)
     assert not _files_under(f"{root}/checkpoints")
     assert recommendations(cli) == reference_answers
+    [archived] = cli.json("archive", timeout=SECONDS)
+    assert archived["rows"]["events"] == reference.events
 
     # The pointer to the live version is replaced in place, and versions are deleted.
     models = ModelStore(settings)
@@ -130,6 +136,17 @@ def test_data_models_and_checkpoints(reference, reference_answers, cli, request,
     assert rows_of(b"1,1494000000,pv,2,3\n") == {"user": [1]}
     time.sleep(1)  # S3 keeps times to the second
     assert rows_of(b"2,1494000000,pv,2,3\n") == {"user": [2]}
+
+
+@pytest.mark.parametrize("store", ["s3", "hdfs"])
+def test_the_learner_goes_on_from_its_checkpoint(settings, request, store):
+    models = replace(settings.models, dir=f"{request.getfixturevalue(store)[0]}/models")
+    settings = loop.quick(replace(settings, models=models))
+    shown = reports(loop.serve(settings, loop.live(settings), range(100)), "impression")
+    for start in (0, 200):
+        loop.tell(settings, shown[start : start + 200])
+        assert loop.catch_up(settings).examples == start + 200
+    assert not read_status(settings).joins.get("repeated_feedback")
 
 
 def test_a_refused_permission_on_hdfs_is_named(hdfs, bare_cli):
