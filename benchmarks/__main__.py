@@ -23,6 +23,13 @@ BENCHMARKS = {
     "topics-p99": "serve:round_trip",
     "http-p99": "http:round_trip",
     "http-throughput": "http:throughput",
+    "http-streaming-p99": "http_streaming:round_trip",
+    "request-variants": "variants:run",
+    "worker-start": "starts:worker",
+    "command-start": "starts:commands",
+    "shapes": "shapes:run",
+    "redis-memory": "memory:run",
+    "feast": "feast_peer:run",
     "replay-throughput": "stream:replay_speed",
     "learning-p99": "learning:delay",
     "drift": "drift:run",
@@ -34,26 +41,30 @@ BENCHMARKS = {
     "als": "als:run",
     "recall": "recall:run",
 }
+# These run only when named. What follows the function is its argument.
+FULL_SIZE = {f"full-size-{percent}": f"full_size:run:{percent}" for percent in (1, 10, 100)}
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="./run bench", description="Run nothing else meanwhile.")
-    parser.add_argument("names", nargs="*", metavar="NAME", help=", ".join(BENCHMARKS))
+    known = BENCHMARKS | FULL_SIZE
+    parser.add_argument("names", nargs="*", metavar="NAME", help=", ".join(known))
     parser.add_argument("--json", action="store_true", help="print JSON Lines")
     parser.add_argument("--no-baseline", action="store_true", help="skip the plain pipeline")
     arguments = parser.parse_args()
-    if unknown := set(arguments.names) - BENCHMARKS.keys():
-        parser.error(f"no benchmark {min(unknown)}; choose from {', '.join(BENCHMARKS)}")
+    if unknown := set(arguments.names) - known.keys():
+        parser.error(f"no benchmark {min(unknown)}; choose from {', '.join(known)}")
     rig.with_baseline = not arguments.no_baseline
     results: list[Result] = []
-    with rig.lifetime:
+    output = sys.stdout
+    with rig.lifetime, redirect_stdout(sys.stderr):
         for name in arguments.names or BENCHMARKS:
-            module, function = BENCHMARKS[name].split(":")
-            with redirect_stdout(sys.stderr):
-                measured = getattr(importlib.import_module(f"benchmarks.{module}"), function)()
-            results += measured
-            for result in measured if arguments.json else ():
-                print(msgspec.json.encode(result).decode(), flush=True)
+            module, function, *given = known[name].split(":")
+            measure = getattr(importlib.import_module(f"benchmarks.{module}"), function)
+            for result in measure(*given):
+                results.append(result)
+                if arguments.json:
+                    print(msgspec.json.encode(result).decode(), file=output, flush=True)
     if not arguments.json:
         Console().print(_table(results))
 

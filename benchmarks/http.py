@@ -6,7 +6,7 @@ import socket
 import sys
 import time
 from collections import deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from urllib.parse import urlsplit
 
@@ -16,11 +16,14 @@ import psutil
 
 from benchmarks import load
 from benchmarks import rig as shared
+from benchmarks.answers import check_answers, check_form, decoded
 from benchmarks.result import Result
 from benchmarks.rig import freshrank, rig, running
-from benchmarks.serve import askers, checked
+from benchmarks.serve import SLOT, askers
 from benchmarks.stream import streamed
 from freshrank.cli.stack import local_stack
+from freshrank.schemas.messages import Request, Response
+from freshrank.schemas.settings import Settings
 from freshrank.stores.progress import progress
 
 _RATE, _WARM_UP_SECONDS, _SECONDS, _CONNECTIONS = 1000, 10, 20, 64
@@ -54,7 +57,7 @@ class _Connection:
 
 def _requests(url: str, users: Sequence[int]) -> list[bytes]:
     host = urlsplit(url).netloc
-    form = f"GET /v1/recommend?user=%d&n=10&slot=430548_1007 HTTP/1.1\r\nHost: {host}\r\n\r\n"
+    form = f"GET /v1/recommend?user=%d&n=10&slot={SLOT} HTTP/1.1\r\nHost: {host}\r\n\r\n"
     return [(form % user).encode() for user in users]
 
 
@@ -68,7 +71,18 @@ def _connections(url: str) -> Iterator[list[_Connection]]:
         ]
 
 
-def delays(url: str, users: Sequence[int], rate: float) -> list[float]:
+def _responses(users: Sequence[int], bodies: Iterable[bytes]) -> list[Response]:
+    responses = list(map(decoded, bodies))
+    assert [it.user for it in responses] == list(users)
+    check_form(responses)
+    return responses
+
+
+def check(settings: Settings, responses: list[Response], since: float) -> None:
+    check_answers(settings, [Request(it.id, it.user, SLOT) for it in responses], responses, since)
+
+
+def delays(url: str, users: Sequence[int], rate: float) -> tuple[list[float], list[Response]]:
     """By request, from when it is due until its answer is read, however late it was sent."""
     requests = _requests(url, users)
     heard: dict[int, tuple[float, bytes]] = {}
@@ -89,12 +103,12 @@ def delays(url: str, users: Sequence[int], rate: float) -> list[float]:
                     connection = busy.pop(link)
                     heard[connection.number] = time.perf_counter(), connection.body
                     idle.append(connection)
-    for number, user in enumerate(users):
-        assert checked(heard[number][1]).user == user
-    return [heard[number][0] - start - number / rate for number in range(len(users))]
+    times, bodies = zip(*(heard[number] for number in range(len(users))), strict=True)
+    seconds = [when - start - number / rate for number, when in enumerate(times)]
+    return seconds, _responses(users, bodies)
 
 
-def saturate(url: str, users: Sequence[int]) -> float:
+def saturate(url: str, users: Sequence[int]) -> tuple[float, list[Response]]:
     """Answers a second, while each connection asks again as soon as it is answered."""
     requests, bodies = enumerate(_requests(url, users)), {}
     with _connections(url) as connections, selectors.DefaultSelector() as selector:
@@ -111,14 +125,11 @@ def saturate(url: str, users: Sequence[int]) -> float:
                     if request := next(requests, None):
                         connection.ask(*request)
         seconds = time.perf_counter() - start
-    for number, user in enumerate(users):
-        assert checked(bodies[number]).user == user
-    return len(users) / seconds
+    return len(users) / seconds, _responses(users, map(bodies.get, range(len(users))))
 
 
 @contextmanager
-def _server(command: list[str]) -> Iterator[tuple[str, psutil.Process]]:
-    settings = rig().fresh(state_of=streamed())
+def serving(command: list[str], settings: Settings) -> Iterator[tuple[str, psutil.Process]]:
     with running(command, settings) as server, progress("Measuring HTTP"):
         while not (url := local_stack(settings).addresses().get("http")):
             assert server.poll() is None
@@ -128,19 +139,25 @@ def _server(command: list[str]) -> Iterator[tuple[str, psutil.Process]]:
 
 def round_trip() -> list[Result]:
     users = np.resize(askers(), _RATE * (_WARM_UP_SECONDS + _SECONDS)).tolist()
-    with _server(freshrank("serve")) as (url, _):
-        measured = delays(url, users, _RATE)[_RATE * _WARM_UP_SECONDS :]
+    settings, since = rig().fresh(state_of=streamed()), time.time()
+    with serving(freshrank("serve"), settings) as (url, _):
+        seconds, responses = delays(url, users, _RATE)
+    check(settings, responses, since)
+    measured = seconds[_RATE * _WARM_UP_SECONDS :]
     return load.percentiles("http", measured, f"round trip at {_RATE:,} requests/s; simulated")
 
 
 def _capacity(command: list[str], count: int) -> tuple[float, float]:
     """Answers a second, and the server's CPU microseconds for each."""
     users = np.resize(askers(), count).tolist()
-    with _server(command) as (url, server):
+    settings, since = rig().fresh(state_of=streamed()), time.time()
+    with serving(command, settings) as (url, server):
         saturate(url, users[: count // 10])
         before = sum(server.cpu_times()[:2])
-        rate = saturate(url, users)
-        return rate, (sum(server.cpu_times()[:2]) - before) / count * 1e6
+        rate, responses = saturate(url, users)
+        cpu = sum(server.cpu_times()[:2]) - before
+    check(settings, responses, since)
+    return rate, cpu / count * 1e6
 
 
 def throughput() -> list[Result]:

@@ -31,7 +31,7 @@ def producer(settings: Settings, linger_ms: int) -> confluent_kafka.Producer:
 def event_dicts(log: pa.Table, settings: Settings) -> Iterator[dict]:
     behaviors = list(settings.interest.weights)
     for batch in log.to_batches(65_536):
-        columns = [batch[name].to_numpy().tolist() for name in log.column_names]
+        columns = [column.to_numpy(zero_copy_only=False).tolist() for column in batch.columns]
         for user, time_, behavior, category, brand in zip(*columns, strict=True):
             yield {
                 "v": 1,
@@ -45,7 +45,8 @@ def event_dicts(log: pa.Table, settings: Settings) -> Iterator[dict]:
 
 def event_records(log: pa.Table, settings: Settings) -> Iterator[Record]:
     """One JSON event a record, keyed by user."""
-    return ((b"%d" % it["user"], msgspec.json.encode(it)) for it in event_dicts(log, settings))
+    events = event_dicts(log, settings)
+    return ((str(it["user"]).encode(), msgspec.json.encode(it)) for it in events)
 
 
 def fill(settings: Settings, topic: str, records: Iterable[Record]) -> None:
@@ -68,6 +69,18 @@ def on_schedule(rate: float, count: int, tick: float) -> Iterator[tuple[range, n
         due = min(count, int((time.perf_counter() - start) * rate))
         yield range(done, due), start + np.arange(done + 1, due + 1) / rate
         done = due
+
+
+def send_on_schedule(settings: Settings, topic: str, records: list[Record], rate: float) -> float:
+    """Gives the rate that it reached."""
+    sender, name = producer(settings, linger_ms=2), settings.kafka.topic(topic)
+    start = time.perf_counter()
+    for numbers, _ in on_schedule(rate, len(records), tick=0.004):
+        for key, value in records[numbers.start : numbers.stop]:
+            sender.produce(name, value, key)
+        sender.poll(0)
+    assert sender.flush(120) == 0
+    return len(records) / (time.perf_counter() - start)
 
 
 def percentiles(name: str, seconds: list[float], note: str) -> list[Result]:

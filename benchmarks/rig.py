@@ -18,6 +18,7 @@ from msgspec.structs import replace
 
 from freshrank.cli.stack import temporary_services, with_spark
 from freshrank.core.model import Model
+from freshrank.deploy.stack import Stack
 from freshrank.producers.simulator import simulate
 from freshrank.schemas.settings import Settings
 from freshrank.schemas.settings.data import DataSettings
@@ -46,40 +47,70 @@ class Rig:
 
     def fresh(self, state_of: Settings | None = None) -> Settings:
         """Settings with empty topics, and no state unless it is shared with `state_of`."""
-        name = f"bench-{uuid.uuid4().hex[:8]}"
-        settings = replace(
-            self.settings,
-            kafka=replace(self.settings.kafka, topic_prefix=name),
-            redis=state_of.redis if state_of else replace(self.settings.redis, key_prefix=name),
-        )
-        kafka.ensure_topics(settings)
-        return settings
+        settings = with_new_topics(self.settings)
+        own = replace(settings.redis, key_prefix=settings.kafka.topic_prefix)
+        return replace(settings, redis=state_of.redis if state_of else own)
+
+
+def with_new_topics(settings: Settings) -> Settings:
+    name = f"bench-{uuid.uuid4().hex[:8]}"
+    settings = replace(settings, kafka=replace(settings.kafka, topic_prefix=name))
+    kafka.ensure_topics(settings)
+    return settings
+
+
+@functools.cache
+def _scratch() -> Path:
+    folder = Path(tempfile.mkdtemp(prefix="freshrank-bench-"))
+    lifetime.callback(shutil.rmtree, folder, ignore_errors=True)
+    return folder
+
+
+def new_folder() -> Path:
+    """It lasts until all benchmarks have run."""
+    return Path(tempfile.mkdtemp(dir=_scratch()))
+
+
+def kept_folder() -> Path:
+    """For data and models. They are made anew, unless FRESHRANK_BENCH_DIR names this folder."""
+    return Path(os.environ.get("FRESHRANK_BENCH_DIR", _scratch())).absolute()
+
+
+def trained(settings: Settings, folder: Path, users: int, string_ids: bool = False) -> Settings:
+    """Settings with a model of the simulated tables in `folder`/data."""
+    data, settings = (
+        folder / "data",
+        replace(
+            settings,
+            data=DataSettings(work_dir=str(folder / "work")),
+            models=ModelSettings(dir=str(folder / "models")),
+        ),
+    )
+    if not (data / "simulation.json").exists():
+        size = {"users": users, "ads": ADS, "events_per_user": EVENTS_PER_USER}
+        simulate(data, **size, format="parquet", string_ids=string_ids)
+    if not ModelStore(settings).live_version():
+        run(freshrank("train", data), settings)
+    return settings
 
 
 @functools.cache
 def rig() -> Rig:
-    """Data and model are made anew, unless FRESHRANK_BENCH_DIR names a folder to keep them."""
-    home = Path(tempfile.mkdtemp(prefix="freshrank-bench-"))
-    lifetime.callback(shutil.rmtree, home, ignore_errors=True)
-    kept = Path(os.environ.get("FRESHRANK_BENCH_DIR", home))
-    settings = Settings(
-        home=str(home),
-        data=DataSettings(work_dir=str(kept / "work")),
-        models=ModelSettings(dir=str(kept / "models")),
-    )
-    if not (kept / "data" / "simulation.json").exists():
-        simulate(
-            kept / "data", users=USERS, ads=ADS, events_per_user=EVENTS_PER_USER, format="parquet"
-        )
-    if not ModelStore(settings).live_version():
-        subprocess.run(
-            freshrank("train", kept / "data"),
-            env=environment(settings),
-            stdout=sys.stderr,
-            check=True,
-        )
+    settings = trained(Settings(home=str(new_folder())), kept_folder(), USERS)
     settings = with_spark(lifetime.enter_context(temporary_services(settings))(), kafka=True)
-    return Rig(settings, ingest(str(kept / "data"), settings), LiveModel(settings).current())
+    dataset = ingest(str(kept_folder() / "data"), settings)
+    return Rig(settings, dataset, LiveModel(settings).current())
+
+
+@contextmanager
+def own_redis(cluster: bool = False) -> Iterator[Settings]:
+    """The rig's settings, with another Redis, which is empty."""
+    stack, settings = Stack(new_folder()), rig().settings
+    stack.up(["redis"], cluster)
+    try:
+        yield replace(settings, redis=replace(settings.redis, url=stack.addresses()["redis"]))
+    finally:
+        stack.processes.stop(*stack.pids(), force=True)
 
 
 def freshrank(*arguments: object) -> list[str]:
@@ -97,6 +128,10 @@ def environment(settings: Settings) -> dict[str, str]:
         "FRESHRANK_REDIS_URL": settings.redis.url,
         "FRESHRANK_REDIS_KEY_PREFIX": settings.redis.key_prefix,
     }
+
+
+def run(command: list[str], settings: Settings) -> None:
+    subprocess.run(command, env=environment(settings), stdout=sys.stderr, check=True)
 
 
 @contextmanager

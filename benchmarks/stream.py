@@ -1,21 +1,21 @@
 """Kafka to Redis: how fast a backlog drains, and how soon a live event shows."""
 
 import functools
-import subprocess
-import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 from pyspark import cloudpickle
+from pyspark.sql import SparkSession
 
 from benchmarks import load, plain_stream
 from benchmarks import rig as shared
 from benchmarks.result import Result
-from benchmarks.rig import environment, freshrank, rig, running
+from benchmarks.rig import freshrank, rig, run, running
 from freshrank.cli.demo.counts import stored_headers
 from freshrank.schemas.settings import Settings
 from freshrank.stores.ledger import Ledgers, totals
@@ -46,27 +46,69 @@ def _drain(settings: Settings) -> None:
     stream(settings, lambda _: None, until_caught_up=True)
 
 
-def _check_counts(settings: Settings, log: pa.Table) -> None:
-    users, counts = np.unique(log["user"].to_numpy(), return_counts=True)
-    stored = stored_headers(UserStates(connect(settings), settings), users)["events"]
-    assert np.array_equal(stored, counts), "the counts in Redis differ from the log"
+def stored_counts(settings: Settings, users: np.ndarray) -> np.ndarray:
+    with connect(settings) as client:
+        return stored_headers(UserStates(client, settings), users)["events"]
+
+
+@contextmanager
+def counting(settings: Settings, users: np.ndarray) -> Iterator[None]:
+    """Checks that the block adds to Redis one event for each of these user keys."""
+    users, counts = np.unique(users, return_counts=True)
+    before = stored_counts(settings, users)
+    yield
+    added = stored_counts(settings, users) - before
+    assert np.array_equal(added, counts), "the counts in Redis differ from the log"
+
+
+@contextmanager
+def warm_spark() -> Iterator[tuple[SparkSession, Settings]]:
+    """A session that has streamed a first backlog, and that backlog's settings."""
+    warm_up = _backlog(rig().log.slice(0, _WARM_UP_EVENTS))
+    with spark_session(rig().settings, "bench") as spark:
+        _drain(warm_up)
+        yield spark, warm_up
+
+
+def drain_rate(settings: Settings, users: np.ndarray) -> float:
+    """Events a second, in the open Spark session, over a backlog with these events' user keys."""
+    with counting(settings, users):
+        return len(users) / _timed("freshrank", functools.partial(_drain, settings))
+
+
+def first_of_each_user(log: pa.Table) -> pa.Table:
+    return log.take(np.sort(np.unique(log["user"].to_numpy(), return_index=True)[1]))
+
+
+@contextmanager
+def streaming(settings: Settings) -> Iterator[Callable[[int], None]]:
+    """Runs `stream` from its first event on. Yields a way to wait for so many further ones."""
+    ledgers = Ledgers(connect(settings), settings)
+    before = totals(ledgers.read())["events"]
+    load.fill(settings, "events", [(b"first", b'{"user":"first","behavior":"pv","category":1}')])
+
+    def wait_for(events: int) -> None:
+        while totals(ledgers.read())["events"] <= before + events:
+            assert job.poll() is None
+            time.sleep(0.05)
+
+    with running(freshrank("stream"), settings) as job:
+        wait_for(0)
+        yield wait_for
 
 
 def throughput() -> list[Result]:
     """Both pipelines read the same topic, in one Spark session, each after a warm-up."""
     log = rig().log
-    distinct = log.take(np.sort(np.unique(log["user"].to_numpy(), return_index=True)[1]))
-    warm_up = _backlog(log.slice(0, _WARM_UP_EVENTS))
+    distinct = first_of_each_user(log)
     runs = {"stream-throughput": log, "stream-throughput-distinct-users": distinct}
     backlogs, results = {name: _backlog(events) for name, events in runs.items()}, []
-    with spark_session(rig().settings, "bench") as spark:
-        _drain(warm_up)
+    with warm_spark() as (spark, warm_up):
         for name, events in runs.items():
-            seconds = _timed("freshrank", functools.partial(_drain, backlogs[name]))
-            _check_counts(backlogs[name], events)
+            rate = drain_rate(backlogs[name], events["user"].to_numpy())
             note = f"{len(events):,} events of {len(distinct):,} users, one a record; simulated"
-            results.append(Result(name, len(events) / seconds, "events/s", note=note))
-        connect(warm_up).flushall()
+            results.append(Result(name, rate, "events/s", note=note))
+        _flush()
         if shared.with_baseline:
             cloudpickle.register_pickle_by_value(plain_stream)
             best = spark.sparkContext.broadcast(plain_stream.best_ads(rig().model))
@@ -77,7 +119,7 @@ def throughput() -> list[Result]:
                 result.baseline = size / _timed("The plain pipeline", work)
                 counted = connect(settings).hvals(f"{settings.redis.key_prefix}:events")
                 assert sum(map(int, counted)) == size
-    connect(warm_up).flushall()
+    _flush()
     return results
 
 
@@ -88,7 +130,7 @@ def throughput_with_bad_records() -> list[Result]:
         settings = rig().fresh()
         records = enumerate(load.event_records(log, settings), 1)
         load.fill(settings, "events", ((k, v if n % every else v[:-9]) for n, (k, v) in records))
-        rates.append(len(log) / _timed("stream", functools.partial(_run_stream, settings)))
+        rates.append(len(log) / _timed("stream", functools.partial(run_stream, settings)))
         counts = totals(Ledgers(connect(settings), settings).read())
         bad = len(log) // every
         assert (counts["events"], counts["dead_letters"]) == (len(log) - bad, bad)
@@ -101,17 +143,21 @@ def extremes() -> list[Result]:
     log, users = rig().log.slice(0, 2 * _EXTREME), np.arange(2 * _EXTREME)
     log = log.set_column(0, "user", pa.array(np.where(users % 2, users, 0)))
     settings = _backlog(log)
-    seconds = _timed("stream", functools.partial(_run_stream, settings))
-    _check_counts(settings, log)
+    with counting(settings, log["user"].to_numpy()):
+        seconds = _timed("stream", functools.partial(run_stream, settings))
     [largest] = UserStates(connect(settings), settings).fetch(np.zeros(1, np.int64))
-    connect(settings).flushall()
+    _flush()
     note = f"the busy user's state has {len(largest):,} bytes; JVM start included"
     return [Result("stream-extremes", len(log) / seconds, "events/s", note=note)]
 
 
-def _run_stream(settings: Settings) -> None:
-    command = freshrank("stream", "--until-caught-up")
-    subprocess.run(command, env=environment(settings), stdout=sys.stderr, check=True)
+def run_stream(settings: Settings) -> None:
+    run(freshrank("stream", "--until-caught-up"), settings)
+
+
+def _flush() -> None:
+    connect(rig().settings).flushall()
+    streamed.cache_clear()
 
 
 def replay_speed() -> list[Result]:
@@ -124,10 +170,7 @@ def replay_speed() -> list[Result]:
         "btag": pa.array(names).take(log["behavior"]),
     }
     pq.write_table(pa.table(columns | {"cate": log["category"], "brand": log["brand"]}), file)
-    command = functools.partial(
-        subprocess.run, env=environment(settings), stdout=sys.stderr, check=True
-    )
-    seconds = _timed("replay", lambda: command(freshrank("replay", file)))
+    seconds = _timed("replay", lambda: run(freshrank("replay", file), settings))
     return [
         Result(
             "replay-throughput", len(log) / seconds, "events/s", note=f"{len(log):,} events, packed"
@@ -142,7 +185,7 @@ def streamed() -> Settings:
 
     settings = rig().fresh()
     replay(rig().dataset.behaviors, settings)
-    _run_stream(settings)
+    run_stream(settings)
     return settings
 
 
@@ -157,7 +200,7 @@ def freshness() -> list[Result]:
     place[order] = np.arange(count) - np.searchsorted(users[order], users[order]) + 1
     needed = stored_headers(states, users)["events"] + place
     records, topic = list(load.event_records(log, settings)), settings.kafka.topic("events")
-    sender, ledgers = load.producer(settings, linger_ms=2), Ledgers(client, settings)
+    sender = load.producer(settings, linger_ms=2)
     waiting: dict[int, float] = {}
     delays: list[float] = []
 
@@ -166,12 +209,7 @@ def freshness() -> list[Result]:
         seen = probes[stored_headers(states, users[probes])["events"] >= needed[probes]]
         delays.extend(time.perf_counter() - waiting.pop(probe) for probe in seen.tolist())
 
-    with running(freshrank("stream"), settings) as job, progress("Measuring freshness"):
-        before = totals(ledgers.read())["events"]
-        sender.produce(topic, b'{"user":"first","behavior":"pv","category":1}')
-        while totals(ledgers.read())["events"] == before:
-            assert job.poll() is None
-            time.sleep(0.1)
+    with streaming(settings), progress("Measuring freshness"):
         for numbers, due in load.on_schedule(_RATE, count, tick=0.004):
             for number, when in zip(numbers, due.tolist(), strict=True):
                 sender.produce(topic, records[number][1], records[number][0])
@@ -180,7 +218,7 @@ def freshness() -> list[Result]:
             sender.poll(0)
             look()
         while waiting:
-            assert job.poll() is None
+            assert time.perf_counter() - min(waiting.values()) < 120, "the stream has stopped"
             time.sleep(0.004)
             look()
     sender.flush()
