@@ -14,17 +14,18 @@ app = typer.Typer(name="dead-letters", help="Lines that the stream refused.", no
 def list_(context: Context) -> None:
     """List the lines that have not been sent again, with origin and reason."""
     from freshrank.stores.dead_letters import open_letters
+    from freshrank.stores.deployment import require_deployment
     from freshrank.stores.progress import stderr
 
-    count = 0
-    for count, letter in enumerate(open_letters(with_services(context.settings, "kafka")), 1):  # noqa: B007
+    require_deployment(settings := with_services(context.settings, "kafka"))
+    for letter in (letters := open_letters(settings)):
         text = letter.value.decode(errors="replace")
         origin = f"{letter.topic} partition {letter.partition} offset {letter.offset}"
         context.emit(
             msgspec.to_builtins(letter) | {"text": text},
             f"{origin} line {letter.line}: {letter.reason!r}\n  {text[:200]!r}",
         )
-    stderr.print(f"{count:,} dead letters.")
+    stderr.print(f"{len(letters):,} dead letters.")
 
 
 @app.command()
@@ -32,8 +33,10 @@ def list_(context: Context) -> None:
 def resend(context: Context) -> None:
     """Send the listed lines back to their topics, each once, when the cause is mended."""
     from freshrank.stores import dead_letters
+    from freshrank.stores.deployment import require_deployment
 
-    sent, skipped = dead_letters.resend(with_services(context.settings, "kafka"))
+    require_deployment(settings := with_services(context.settings, "kafka"))
+    sent, skipped = dead_letters.resend(settings)
     text = f"Sent {sent:,} lines again."
     if skipped:
         text += (

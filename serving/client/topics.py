@@ -5,14 +5,13 @@ import itertools
 import logging
 import secrets
 import threading
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import Future, InvalidStateError
 from contextlib import closing, suppress
 from typing import Any
 
 import msgspec
 from kafka import TopicPartition
-from kafka.errors import KafkaError
 
 from freshrank.schemas.errors import UserError
 from freshrank.schemas.messages import Response
@@ -21,6 +20,7 @@ from freshrank.schemas.settings.services import KafkaSettings
 from freshrank.serving.client.errors import RefusedError, UnavailableError
 from freshrank.serving.publisher import Publisher, as_records
 from freshrank.stores import kafka
+from freshrank.stores.deployment import NoDeploymentError, require_deployment
 
 log = logging.getLogger(__name__)
 _decode = msgspec.json.Decoder(Response).decode
@@ -34,13 +34,16 @@ class OverTopics:
         self._publisher = Publisher(self._settings, timeout)
         self._name, self._numbers = secrets.token_hex(12).encode(), itertools.count()
         self._waiting: dict[bytes, Future[Response]] = {}
+        self._found: Future[None] | None = None
         self._listening: Future[None] | None = None
         self._closed = threading.Event()
         self.cure = f"Check that Kafka runs at {own.bootstrap}, and `freshrank serve` too."
 
     async def ask(self, requests: Sequence[bytes]) -> list[Response]:
+        await self._find_deployment()
         # Without a position in the responses, an answer could come before we listen.
-        await asyncio.wrap_future(self._listen())
+        listening = self._listening = _kept_or_started(self._listening, "responses", self._read)
+        await asyncio.wrap_future(listening)
         keys = [b"%s-%d" % (self._name, next(self._numbers)) for _ in requests]
         answers = {key: Future[Response]() for key in keys}
         self._waiting.update(answers)
@@ -52,6 +55,7 @@ class OverTopics:
                 self._waiting.pop(key, None)
 
     async def send(self, topic: str, messages: Sequence[bytes], users: Sequence[object]) -> None:
+        await self._find_deployment()
         await self._publish(topic, as_records(topic, users, messages))
 
     async def close(self) -> None:
@@ -64,12 +68,23 @@ class OverTopics:
         except UserError as error:
             raise UnavailableError(str(error)) from None
 
-    def _listen(self) -> Future[None]:
-        if not (listening := self._listening):
-            listening = self._listening = Future()
-            listening.set_running_or_notify_cancel()  # so that no one caller can cancel it
-            threading.Thread(None, self._read, "responses", (listening,), daemon=True).start()
-        return listening
+    async def _find_deployment(self) -> None:
+        """Otherwise a mistyped prefix would get topics that nobody reads."""
+        self._found = _kept_or_started(self._found, "deployment", self._look)
+        if self._found.done() and not self._found.exception():
+            return
+        try:
+            await asyncio.wrap_future(self._found)
+        except Exception as error:  # each call needs its own error, to hold its `undelivered`
+            kind = RefusedError if isinstance(error, NoDeploymentError) else UnavailableError
+            raise kind(str(error)) from None
+
+    def _look(self, found: Future[None]) -> None:
+        try:
+            require_deployment(self._settings)
+            found.set_result(None)
+        except Exception as error:
+            found.set_exception(error)
 
     def _read(self, listening: Future[None]) -> None:
         topic = self._settings.kafka.topic("responses")
@@ -83,9 +98,9 @@ class OverTopics:
                 listening.set_result(None)
                 while not self._closed.is_set():
                     self._hear(consumer, topic)
-        except (UserError, KafkaError) as error:
-            self._listening = None  # the next call starts anew
+        except Exception as error:  # whatever went wrong, the next call starts anew
             if listening.done():
+                self._listening = None
                 log.warning("Stopped reading %s until the next call: %s", topic, error)
             else:
                 listening.set_exception(UnavailableError(f"Cannot read {topic}: {error}"))
@@ -98,6 +113,17 @@ class OverTopics:
                     with suppress(InvalidStateError, msgspec.DecodeError):
                         answer.set_result(_decode(record.value or b""))
         _assign_all(consumer, topic)
+
+
+def _kept_or_started(
+    outcome: Future[None] | None, name: str, work: Callable[[Future[None]], None]
+) -> Future[None]:
+    """The outcome that all calls share. If there is none, or it failed, a thread works anew."""
+    if not outcome or (outcome.done() and outcome.exception()):
+        outcome = Future()
+        outcome.set_running_or_notify_cancel()  # so that no one caller can cancel it
+        threading.Thread(None, work, name, (outcome,), daemon=True).start()
+    return outcome
 
 
 def _assign_all(consumer: Any, topic: str) -> None:

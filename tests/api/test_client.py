@@ -140,6 +140,25 @@ def test_late_repeated_and_foreign_answers_are_dropped_and_new_partitions_are_he
         assert asked.result().model == "4"
 
 
+def test_a_prefix_without_a_deployment_is_refused_and_gets_no_topics(settings):
+    async def track_at_once():
+        async with AsyncClient(settings.kafka, timeout=60) as client:
+            calls = (client.track(user, "pv", ad=1) for user in range(3))
+            return await asyncio.gather(*calls, return_exceptions=True)
+
+    assert [error.undelivered[0].user for error in asyncio.run(track_at_once())] == [0, 1, 2]
+    prefix = settings.kafka.topic_prefix
+    with Client(settings.kafka, timeout=60) as client, kafka.admin(settings) as admin:
+        for call in (lambda: client.recommend(7), lambda: client.track(7, "pv", ad=1)):
+            with pytest.raises(RefusedError, match=f"no deployment .*{prefix}") as failure:
+                call()
+        assert not [name for name in admin.list_topics() if name.startswith(prefix)]
+        kafka.ensure_topics(settings, "events")
+        with written(settings, "events") as records:
+            client.track_many(failure.value.undelivered)
+    assert [it["user"] for it in lines(records)] == [7]
+
+
 def test_a_failed_delivery_names_what_to_send_again(nowhere):
     for target in (f"http://{nowhere}", KafkaSettings(bootstrap=nowhere)):
         with Client(target, timeout=0.5) as client, pytest.raises(UnavailableError) as failure:
