@@ -1,7 +1,7 @@
 """Reading dead letters, and sending their lines again."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import closing
 from typing import Any
 
@@ -24,20 +24,25 @@ _TRANSACTION_MS = 10_000
 
 
 def open_letters(settings: Settings) -> list[DeadLetter]:
-    """Each dead line once, unless it was sent again or its user was forgotten since."""
+    """All that are waiting, in the order of their origins."""
     kafka.ensure_topics(settings)
+    return sorted(waiting_letters(settings), key=_origin)
+
+
+def waiting_letters(settings: Settings) -> Iterator[DeadLetter]:
+    """Each dead line once, unless it was sent again or its user was forgotten since."""
     reader = kafka.consumer(settings, fetch_max_wait_ms=10)
     with closing(reader), kafka.admin(settings) as admin:
         topic = kafka.topic_info(admin, settings.kafka.topic("dead-letters"))
-        # A retry or a rebuild repeats letters.
-        by_origin = {_origin(it): it for _, it in read_notices(reader, topic, DeadLetter)}
-        waiting = by_origin.keys() - resent_lines(admin, reader, settings)
-        erasures = defaultdict(list)
+        passed, erasures = resent_lines(admin, reader, settings), defaultdict(list)
         for _, erasure in read_erasures(admin, reader, settings):
             erasures[erasure.user_key].append(erasure)
         current = {kafka.topic_info(admin, settings.kafka.topic(name)).id for name in _SOURCES}
-    letters = (by_origin[origin] for origin in sorted(waiting))
-    return [it for it in letters if not (erasures and _is_erased(it, erasures, current))]
+        for _, letter in read_notices(reader, topic, DeadLetter):
+            if (origin := _origin(letter)) not in passed:
+                passed.add(origin)  # a retry or a rebuild repeats letters
+                if not (erasures and _is_erased(letter, erasures, current)):
+                    yield letter
 
 
 def resent_lines(admin: Any, reader: Any, settings: Settings) -> set[Resent]:

@@ -4,8 +4,9 @@ import os
 from collections.abc import Iterator
 from contextlib import closing
 from importlib.util import find_spec
+from itertools import islice
 
-from kafka.errors import KafkaError
+from kafka.errors import KafkaError, UnknownTopicOrPartitionError
 
 from freshrank.deploy.doctor.brokers import check_kafka
 from freshrank.deploy.doctor.finding import Finding
@@ -13,9 +14,12 @@ from freshrank.deploy.doctor.state import check_redis
 from freshrank.deploy.java import SUPPORTED_VERSIONS, fitting_home
 from freshrank.schemas.errors import UserError
 from freshrank.schemas.settings import Settings
+from freshrank.stores.dead_letters import waiting_letters
 from freshrank.stores.health import HealthProbe
 from freshrank.stores.models import ModelStore
 from freshrank.stores.redis_client import REDIS_ERRORS
+
+_COUNTED_LETTERS = 1000
 
 
 def examine(settings: Settings) -> Iterator[Finding]:
@@ -38,6 +42,8 @@ def examine(settings: Settings) -> Iterator[Finding]:
             cure = "Read the server's log, and check what this user is allowed to do."
             yield Finding(server, "fail", f"{server.title()} failed: {error}", cure)
     yield _model(settings)
+    if "kafka" in up:
+        yield from _dead_letters(settings)
     if len(up) == 2:
         yield from _processes(settings)
 
@@ -79,6 +85,23 @@ def _model(settings: Settings) -> Finding:
     return Finding("model", "ok", detail)
 
 
+def _dead_letters(settings: Settings) -> Iterator[Finding]:
+    try:
+        count = sum(1 for _ in islice(waiting_letters(settings), _COUNTED_LETTERS))
+    except UnknownTopicOrPartitionError:
+        return  # the check of the topics has named it
+    except (KafkaError, UserError) as error:
+        cure = "Check that this user may read the dead-letters, resent and erasures topics."
+        yield Finding("dead-letters", "warn", f"They cannot be read: {error}", cure)
+        return
+    if count:
+        detail = f"Lines that were refused: {count:,}{' or more' * (count == _COUNTED_LETTERS)}."
+        cure = "`freshrank dead-letters list` says why. Mend that, then run `dead-letters resend`."
+        yield Finding("dead-letters", "warn", detail, cure)
+    else:
+        yield Finding("dead-letters", "ok", "None is waiting.")
+
+
 def _processes(settings: Settings) -> Iterator[Finding]:
     with closing(HealthProbe(settings)) as probe:
         health = probe.read()
@@ -90,9 +113,6 @@ def _processes(settings: Settings) -> Iterator[Finding]:
         else:
             cure = "Run `freshrank stream`. If one is running, read its log."
             yield Finding("stream", "warn", f"No streaming job is at work. {waiting}", cure)
-    if dead := health.counts.get("dead_letters"):
-        cure = "`freshrank dead-letters list` shows those that are still open, and why."
-        yield Finding("dead-letters", "warn", f"{dead:,} lines could not be applied.", cure)
     if health.workers:
         yield Finding("workers", "ok", f"Workers answering requests: {health.workers}.")
     elif health.workers == 0:

@@ -14,11 +14,14 @@ from freshrank.deploy.doctor import examine
 from freshrank.deploy.doctor.brokers import check_kafka
 from freshrank.deploy.doctor.state import check_redis
 from freshrank.schemas.settings import Settings
-from freshrank.stores import kafka
+from freshrank.stores import dead_letters, kafka
 from freshrank.stores.health import HealthProbe
 from freshrank.stores.redis_client import connect
+from freshrank.stores.redis_keys import Keys
 from tests.core.shop import shop
-from tests.streaming.pipeline import changed, publish, send
+from tests.streaming.pipeline import changed, eventually, publish, send
+from tests.streaming.records import line
+from tests.streaming.test_dead_letters import bury
 
 
 def faults(findings):
@@ -80,6 +83,21 @@ def test_a_model_that_does_not_fit_and_idle_parts_are_named(settings, cli):
         faults(examine(other))
     )
     assert cli("doctor", "--strict", check=False).returncode == 1
+
+
+def test_dead_letters_are_a_warning_until_they_are_resent(settings):
+    def statuses():
+        return [it.status for it in examine(settings) if it.check == "dead-letters"]
+
+    assert statuses() == []
+    with kafka.admin(settings) as admin:
+        assert settings.kafka.topic("dead-letters") not in admin.list_topics()
+    bury(settings, [line(behavior="wish")])
+    with closing(connect(settings)) as client:
+        client.hset(Keys(settings).ledger(0), "count:dead_letters", 1)  # as the stream does
+    assert statuses() == ["warn"]
+    dead_letters.resend(settings)
+    eventually(lambda: statuses() == ["ok"])
 
 
 def test_a_model_that_this_install_could_not_serve_is_named(tmp_path, monkeypatch):
