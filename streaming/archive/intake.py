@@ -24,10 +24,9 @@ from freshrank.streaming.archive.step import PART_ROWS, Step
 def take_in(spark: SparkSession, step: Step, spans: Sequence[Span]) -> list[Part]:
     """A row for each good line. Only the files of the attempts that Spark counts are returned."""
     starts, ends = defaultdict[str, dict[int, int]](dict), defaultdict[str, dict[int, int]](dict)
-    for span in spans:
-        if span.size:
-            starts[span.topic][span.partition] = span.start
-            ends[span.topic][span.partition] = span.end
+    for lane, start, end in spans:
+        if start < end:
+            starts[lane.topic][lane.partition], ends[lane.topic][lane.partition] = start, end
     if not starts:
         return []
     session = spark.newSession()
@@ -46,7 +45,7 @@ def take_in(spark: SparkSession, step: Step, spans: Sequence[Span]) -> list[Part
         sql.unix_seconds("timestamp").alias("sent"),
         "value",
     )
-    task = partial(_write_parts, step, {span.topic: span.topic_id for span in spans})
+    task = partial(_write_parts, step, {it.lane.topic: it.lane.topic_id for it in spans})
     written = rows.coalesce(step.slots).mapInArrow(task, "part string").collect()
     return [msgspec.json.decode(row.part, type=Part) for row in written]
 

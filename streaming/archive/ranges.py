@@ -7,21 +7,15 @@ from kafka.errors import StaleMetadata
 
 from freshrank.schemas.archive import Gap, Manifest
 from freshrank.stores.kafka import TopicInfo
-from freshrank.stores.ledger import lane_name
+from freshrank.streaming.chunk import Lane
 
 
 class Span(NamedTuple):
     """Offsets of one partition."""
 
-    topic: str
-    topic_id: str
-    partition: int
+    lane: Lane
     start: int
     end: int
-
-    @property
-    def lane(self) -> str:
-        return lane_name(self.topic, self.topic_id, self.partition)
 
     @property
     def size(self) -> int:
@@ -36,17 +30,17 @@ def unarchived(manifest: Manifest, topics: Sequence[TopicInfo]) -> tuple[list[Sp
     spans, gaps = [], []
     for topic in topics:
         for partition, (first, end) in enumerate(zip(topic.first, topic.end, strict=True)):
-            lane = lane_name(topic.name, topic.id, partition)
-            reached = manifest.offsets.get(lane, 0)
+            lane = Lane(topic.name, topic.id, partition)
+            reached = manifest.offsets.get(lane.name, 0)
             start = max(first, min(reached, end))
             if start != reached:
-                gaps.append(Gap(lane, reached, start))
-            spans.append(Span(topic.name, topic.id, partition, start, max(start, end)))
-    known = {span.lane for span in spans} | {gap.lane for gap in manifest.gaps if gap.end is None}
-    for lane in sorted(manifest.offsets.keys() - known):
-        if any(topic.id == lane.split(":")[1] for topic in topics):
-            raise StaleMetadata(f"a broker does not yet know {lane}")
-        gaps.append(Gap(lane, manifest.offsets[lane], None))
+                gaps.append(Gap(lane.name, reached, start))
+            spans.append(Span(lane, start, max(start, end)))
+    known = {it.lane.name for it in spans} | {gap.lane for gap in manifest.gaps if gap.end is None}
+    for name in sorted(manifest.offsets.keys() - known):
+        if any(topic.id == name.split(":")[1] for topic in topics):
+            raise StaleMetadata(f"a broker does not yet know {name}")
+        gaps.append(Gap(name, manifest.offsets[name], None))
     return spans, gaps
 
 

@@ -16,6 +16,7 @@ from freshrank.schemas.settings import Settings
 from freshrank.stores import kafka
 from freshrank.stores.ledger import RETIRED
 from freshrank.stores.notices import read_notices
+from freshrank.streaming.chunk import Lane
 
 COLUMNS = ["user", "topic_id", "partition", "offset", "line"]
 Source = tuple[str, int]  # a topic's id, and a partition
@@ -49,16 +50,15 @@ class Removals:
 
 
 def read_removals(
-    admin: Any, reader: Any, settings: Settings, manifest: Manifest, lanes: list[str]
+    admin: Any, reader: Any, settings: Settings, manifest: Manifest, lanes: list[Lane]
 ) -> Removals:
     """Those that are new since the manifest, or concern records beyond it in the `lanes`."""
     erasures, marks = (
         kafka.topic_info(admin, settings.kafka.topic(name)) for name in ("erasures", "resent")
     )
-    reached = {
-        _source(lane): at for lane, at in (dict.fromkeys(lanes, 0) | manifest.offsets).items()
-    }
-    former = reached.keys() - set(map(_source, lanes))
+    names = {(lane.topic_id, lane.partition): lane.name for lane in lanes}
+    reached = dict.fromkeys(names, 0) | {_source(it): at for it, at in manifest.offsets.items()}
+    former = reached.keys() - names.keys()
     floors: dict[Source, dict[int, int]] = defaultdict(dict)
     resent, forgotten, are_new = defaultdict(list), list[int](), False
     for offset, erasure in read_notices(reader, erasures, Erasure):
@@ -66,16 +66,14 @@ def read_removals(
             continue
         is_new = offset >= manifest.notices.get(erasures.id, 0)
         forgotten += [user] * is_new
-        before = {_source(lane): erasure.before.get(lane, 0) for lane in lanes}
+        before = {source: erasure.before.get(name, 0) for source, name in names.items()}
         # All that an earlier incarnation of a topic held came before the erasure.
         for source, floor in (before | dict.fromkeys(former if is_new else (), RETIRED)).items():
             if floor > (0 if is_new else reached[source]):
                 floors[source][user] = min(max(floor, floors[source].get(user, 0)), RETIRED)
     for offset, mark in read_notices(reader, marks, Resent):
-        source, is_new = (
-            (mark.topic_id, mark.partition),
-            offset >= manifest.notices.get(marks.id, 0),
-        )
+        source = mark.topic_id, mark.partition
+        is_new = offset >= manifest.notices.get(marks.id, 0)
         if source in reached and (is_new or mark.offset >= reached[source]):
             resent[source].append((mark.offset << _LINE_BITS | mark.line) % 2**63)
             are_new |= is_new

@@ -87,11 +87,12 @@ class Archiver:
         with self._clients() as (admin, reader):
             manifest, topics = self.manifest(), self._topics(admin)
             firsts = [first for topic in topics for first in topic.first]
-            for span, first in zip(unarchived(manifest, topics)[0], firsts, strict=True):
-                if first and 10 * (span.start - first) < span.end - first:
+            spans = unarchived(manifest, topics)[0]
+            for (lane, start, end), first in zip(spans, firsts, strict=True):
+                if first and 10 * (start - first) < end - first:
                     return True
-                waiting = kafka.read_range(reader, span.topic, span.partition, span.start, span.end)
-                oldest = next(iter(waiting), None) if span.size else None
+                waiting = kafka.read_range(reader, lane.topic, lane.partition, start, end)
+                oldest = next(iter(waiting), None)
                 if oldest and oldest.timestamp / 1000 < time.time() - DAY:
                     return True
         return False
@@ -127,7 +128,7 @@ class Archiver:
         """A run's first attempt fills in its `goal`, so that a busy topic cannot prolong it."""
         watch, before, topics = METER.stopwatch(), self.manifest(), self._topics(admin)
         spans, gaps = unarchived(before, topics)
-        spans = [_within(span, goal.setdefault(span.lane, span.end)) for span in spans]
+        spans = [_within(span, goal.setdefault(span.lane.name, span.end)) for span in spans]
         taken = first_records(spans, records)
         count = sum(span.size for span in taken)
         waiting = sum(span.size for span in spans) - count
@@ -152,7 +153,7 @@ class Archiver:
             before,
             time=now,
             caught_up=now if is_last else before.caught_up,
-            offsets=before.offsets | {span.lane: span.end for span in taken},
+            offsets=before.offsets | {span.lane.name: span.end for span in taken},
             notices=removals.notices,
             parts=parts + tables,
             sources=sources,
