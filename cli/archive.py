@@ -57,11 +57,14 @@ def archive(
 
 
 def _catch_up(settings: Settings) -> "Manifest":
+    from freshrank.stores.deployment import require_deployment
     from freshrank.stores.progress import progress
     from freshrank.stores.spark import spark_session
     from freshrank.streaming.archive import Archiver
 
-    settings = with_spark(with_services(settings, "kafka"), kafka=True)
+    settings = with_services(settings, "kafka")
+    require_deployment(settings)
+    settings = with_spark(settings, kafka=True)
     with progress("Archiving records") as advance, spark_session(settings, "archive") as spark:
 
         def going_on(commit: "Commit") -> bool:
@@ -75,7 +78,10 @@ def erase_from_archive(settings: Settings) -> None:
     """Applies the erasures so far, if there is an archive."""
     from freshrank.stores.archive import Archive
     from freshrank.stores.files import storage_errors
+    from freshrank.stores.tables.copies import delete_abandoned_copies
 
+    with storage_errors(settings.work_uri):
+        delete_abandoned_copies(settings)
     folder = Archive(settings.archive_uri)
     with storage_errors(folder.place):
         if not folder.is_begun():

@@ -55,13 +55,19 @@ def forget(context: Context, users: Users) -> None:
     """Erase users' state and archived rows for good: a rebuild does not bring them back."""
     from freshrank.core.ids import id_key
     from freshrank.stores import erasures
+    from freshrank.stores.changes.following import Following
+    from freshrank.stores.changes.summary import summary_file
+    from freshrank.stores.deployment import require_deployment
     from freshrank.stores.redis_client import connect
     from freshrank.stores.user_states import UserStates
 
     settings = with_services(context.settings, "kafka", "redis")
     ids = [typed_id(user) for user in users]
+    require_deployment(settings)
     with closing(connect(settings)) as client:
         erasures.forget(settings, UserStates(client, settings), map(id_key, ids))
+    if summary_file(settings, settings.kafka.topic("profiles")).exists():
+        Following(settings).edits()  # rewrites that file, even if no worker runs
     erase_from_archive(settings)
     for user in ids:
         context.emit({"user": user, "forgotten": True}, f"Forgot user {user}.")

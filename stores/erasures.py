@@ -10,6 +10,7 @@ from typing import Any
 
 import msgspec
 import numpy as np
+from kafka.errors import KafkaError
 
 from freshrank.core.arrays import Longs
 from freshrank.schemas.messages import Erasure
@@ -44,6 +45,17 @@ return redis.call('HSET', KEYS[2], ARGV[1], ARGV[2])
 
 def forget(settings: Settings, states: UserStates, users: Iterable[int]) -> None:
     """Erases all that these users have done so far."""
+    try:
+        erasures = _publish(settings, users)
+    except KafkaError as error:
+        raise kafka.KafkaUnavailableError(
+            f"Kafka may not have taken every erasure ({error}). Forget the users again."
+        ) from error
+    for erasure in erasures:
+        apply_erasure(states, erasure)
+
+
+def _publish(settings: Settings, users: Iterable[int]) -> list[Erasure]:
     kafka.ensure_topics(settings)
     with kafka.admin(settings) as admin:
         # What an open transaction has sent so far is erased too.
@@ -59,15 +71,12 @@ def forget(settings: Settings, states: UserStates, users: Iterable[int]) -> None
     erasures = [Erasure(user_key=user, before=before) for user in users]
     with closing(kafka.producer(settings)) as producer:
         # The copy on the profiles topic puts the erasure in order among the changes there.
-        sent = [
-            producer.send(settings.kafka.topic(name), msgspec.json.encode(erasure), partition=0)
-            for name in ("profiles", "erasures")
-            for erasure in erasures
-        ]
-        for future in sent:
-            future.get()
-    for erasure in erasures:
-        apply_erasure(states, erasure)
+        # It goes first, or the archive could take the profile back in after erasing it.
+        for topic in map(settings.kafka.topic, ("profiles", "erasures")):
+            sent = [producer.send(topic, msgspec.json.encode(it), partition=0) for it in erasures]
+            for future in sent:
+                future.get()
+    return erasures
 
 
 def read_erasures(admin: Any, reader: Any, settings: Settings) -> Iterator[tuple[int, Erasure]]:

@@ -4,6 +4,7 @@ import logging
 import threading
 import time
 import weakref
+from collections.abc import Callable
 from contextlib import closing
 from typing import Any
 
@@ -36,7 +37,14 @@ class Follower:
     """Only pauses take effect on its thread. `edits` merges the rest on the caller's, of which
     there must be one, so that no slow work ever stands between a pause and its bit."""
 
-    def __init__(self, settings: Settings, topic: kafka.TopicInfo, parse: Parse) -> None:
+    def __init__(
+        self,
+        settings: Settings,
+        topic: kafka.TopicInfo,
+        parse: Parse,
+        earlier: Callable[[], list[bytes]] = list,
+    ) -> None:
+        """`earlier` gives records that must count even if the topic was replaced or cut."""
         if len(topic.end) > 1:
             raise UserError(
                 f"{topic.name} has {len(topic.end)} partitions, so its changes have no order. "
@@ -53,6 +61,9 @@ class Follower:
         self._edits = merge(no_edits(schema), [summary])
         # The first change is saved at once, as a sign to commands that run without Kafka.
         self._unsaved = 0 if self._offset else _SUMMARY_LINES - 1
+        if (not self._offset or self._offset < topic.first[0]) and (records := earlier()):
+            self._waiting.append(parse(records).changes)
+            self._erased = True
         if self._offset < topic.first[0]:
             self._offset = topic.first[0]
             _log.warning(

@@ -3,16 +3,20 @@
 import logging
 import time
 import weakref
+from contextlib import closing
 
+import msgspec
 from kafka.errors import KafkaError
 
 from freshrank.core.amending import MAX_ADDED, Amender
 from freshrank.core.edits import Edits
 from freshrank.core.model import Model
+from freshrank.schemas.messages import Erasure
 from freshrank.schemas.settings import Settings
 from freshrank.stores import kafka
 from freshrank.stores.changes.follower import Follower
 from freshrank.stores.changes.parsing import PARSERS
+from freshrank.stores.notices import read_notices
 
 _log = logging.getLogger(__name__)
 _CHECK_SECONDS = 30
@@ -28,9 +32,10 @@ class Following:
         self._is_away = self._is_full = False
         weakref.finalize(self, _close, self._followers)
         try:
-            kafka.ensure_topics(settings, *PARSERS)
-            for topic, parse in zip(self._topics(), PARSERS.values(), strict=True):
-                self._followers.append(Follower(settings, topic, parse))
+            kafka.ensure_topics(settings, *PARSERS, "erasures")
+            ads, people = self._topics()
+            self._followers.append(Follower(settings, ads, PARSERS["catalog"]))
+            self._followers.append(Follower(settings, people, PARSERS["profiles"], self._erasures))
         except KafkaError as error:
             raise kafka.KafkaUnavailableError(
                 f"Cannot read the catalog and profiles topics ({error}), and so cannot tell "
@@ -81,6 +86,16 @@ class Following:
     def _topics(self) -> list[kafka.TopicInfo]:
         with kafka.admin(self._settings) as admin:
             return [kafka.topic_info(admin, self._settings.kafka.topic(name)) for name in PARSERS]
+
+    def _erasures(self) -> list[bytes]:
+        """A version keeps its profiles, so an erasure must outlast its copy among the changes."""
+        with kafka.admin(self._settings) as admin:
+            topic = kafka.topic_info(admin, self._settings.kafka.topic("erasures"))
+        if not any(topic.end):
+            return []
+        with closing(kafka.consumer(self._settings, fetch_max_wait_ms=10)) as reader:
+            users = {it.user_key for _, it in read_notices(reader, topic, Erasure)}
+        return [msgspec.json.encode(Erasure(user_key=user, before={})) for user in sorted(users)]
 
 
 def _close(followers: list[Follower]) -> None:

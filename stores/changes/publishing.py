@@ -1,9 +1,8 @@
 """Sending changes."""
 
 from collections.abc import Iterable, Iterator
-from contextlib import closing, nullcontext
+from contextlib import closing
 from itertools import groupby
-from typing import Any
 
 import msgspec
 from kafka.errors import KafkaError
@@ -29,16 +28,15 @@ def change_records(changes: Iterable[Change]) -> Iterator[tuple[str, bytes]]:
             yield topic, record
 
 
-def publish_changes(settings: Settings, changes: Iterable[Change], producer: Any = None) -> int:
+def publish_changes(settings: Settings, changes: Iterable[Change]) -> int:
     """Sends the changes in order, or none if one is bad. Gives their number once Kafka has them."""
     records = list(change_records(changes))
     try:
-        if not producer:
-            kafka.ensure_topics(settings, *PARSERS)
-        with nullcontext(producer) if producer else closing(kafka.producer(settings)) as sender:
+        kafka.ensure_topics(settings, *PARSERS)
+        with closing(kafka.producer(settings)) as producer:
             # One at a time, so that a failure leaves no gap before a later change.
             for topic, record in records:
-                sender.send(settings.kafka.topic(topic), record, partition=0).get()
+                producer.send(settings.kafka.topic(topic), record, partition=0).get()
     except KafkaError as error:
         raise kafka.KafkaUnavailableError(
             f"Kafka may not have taken every change ({error}). It is safe to send them again."

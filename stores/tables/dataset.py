@@ -18,6 +18,7 @@ from freshrank.stores.progress import progress, stderr
 from freshrank.stores.tables import sources
 from freshrank.stores.tables.archived import archived_tables, is_archive
 from freshrank.stores.tables.convert import convert
+from freshrank.stores.tables.copies import with_own_work_dir
 from freshrank.stores.tables.layouts import (
     BEHAVIORS,
     IMPRESSIONS,
@@ -48,6 +49,7 @@ def ingest(directory: str, settings: Settings) -> Dataset:
     directory = absolute(directory)
     with storage_errors(directory):
         if archived := is_archive(directory, settings):
+            settings = with_own_work_dir(settings)
             tables, simulated = archived_tables(directory, settings), False
         else:
             tables, simulated = _folder_tables(directory, settings)

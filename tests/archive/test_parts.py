@@ -1,13 +1,16 @@
 """Commits, merging and scheduling, without a broker."""
 
 import random
+import subprocess
+import sys
 from collections import Counter
 
 import pyarrow as pa
 import pytest
 from msgspec.structs import replace
 
-from freshrank.schemas.archive import Gap, Manifest, Part
+from freshrank.cli.archive import erase_from_archive
+from freshrank.schemas.archive import EVENTS, Gap, Manifest, Part
 from freshrank.schemas.errors import UserError
 from freshrank.schemas.settings import Settings
 from freshrank.stores.archive import Archive
@@ -107,7 +110,7 @@ def test_each_kind_of_loss_is_named_once():
     assert gaps == [Gap("t:new:0", 5, 8), Gap("t:new:1", 9, 6), Gap("t:old:0", 7, None)]
     taken = first_records(spans, 10)
     assert [(it.start, it.end) for it in taken] == [(8, 18), (6, 6), (4, 4), (0, 1)]
-    offsets |= {span.lane: span.end for span in taken}
+    offsets |= {span.lane.name: span.end for span in taken}
     assert not unarchived(Manifest(topic_prefix="", offsets=offsets, gaps=gaps), topics)[1]
 
 
@@ -135,3 +138,37 @@ def test_an_empty_damaged_or_newer_archive_is_refused_with_the_cause(tmp_path):
         manifest.write_text(content)
         with pytest.raises(UserError, match=cause):
             ingest(settings.archive_uri, settings)
+
+
+def test_a_converted_copy_lasts_only_while_its_process_does(tmp_path):
+    def copies():
+        return {it.name for it in (tmp_path / "work" / "archived").iterdir()}
+
+    def read_elsewhere(ending):
+        script = f"""
+import os, sys
+from freshrank.schemas.settings import Settings
+from freshrank.stores.tables import ingest
+assert ingest(sys.argv[1], Settings(home=sys.argv[2])).behaviors.rows == 1
+{ending}
+"""
+        subprocess.run([sys.executable, "-P", "-c", script, archive.uri, tmp_path], check=True)
+
+    settings, archive = Settings(home=str(tmp_path)), Archive(str(tmp_path / "other"))
+    row = {it.name: 7 for it in EVENTS if pa.types.is_integer(it.type)} | {"behavior": "pv"}
+
+    def commit():
+        claim = archive.claim()
+        part = archive.write(claim, "events", pa.Table.from_pylist([row], EVENTS))
+        archive.commit(claim, Manifest(topic_prefix="", parts=[part]))
+
+    commit()
+    in_use, own = ingest(archive.uri, settings).behaviors, copies()
+    commit()
+    read_elsewhere("")
+    assert copies() == own
+    read_elsewhere("os._exit(0)")
+    assert copies() > own
+    erase_from_archive(settings)
+    assert copies() == own
+    assert in_use.read()["user"].to_pylist() == [7]

@@ -2,6 +2,7 @@
 
 from collections import Counter
 
+from freshrank.cli.archive import erase_from_archive
 from freshrank.offline.train import train
 from freshrank.producers.replay import replay
 from freshrank.producers.simulator import simulate
@@ -11,6 +12,7 @@ from freshrank.stores.models import ModelStore
 from freshrank.stores.tables import ingest
 from freshrank.streaming.archive import Archiver
 from tests.streaming.pipeline import catch_up, views
+from tests.streaming.test_dead_letters import forget
 
 COLUMNS = {
     "behaviors": ["user", "user_text", "time", "behavior", "category", "brand", "brand_text"],
@@ -47,6 +49,18 @@ def test_the_archive_gives_training_the_rows_that_were_replayed(settings, spark,
         assert rows(archived, kind) == rows(given, kind), kind
     assert not rows(given, "ads") - rows(archived, "ads")
     assert (given.typed_ids, archived.typed_ids) == (False, True)
+
+    # The live version, from which the archive takes its profiles, still has this user's.
+    gone = min(set(users) & set(given.profiles.read()["user"].to_pylist()))
+    forget(settings, gone)
+    erase_from_archive(settings)
+    Archiver(settings).catch_up(spark, 2)
+    archived = ingest(settings.archive_uri, settings)
+    for kind in ("behaviors", "impressions", "profiles"):
+        others = {row: count for row, count in rows(given, kind).items() if row[0] != gone}
+        assert rows(archived, kind) == others != rows(given, kind), kind
     published, report = train(settings.archive_uri, settings)
     assert report["ads"] == given.ads.rows + 1
-    assert ModelStore(settings).load(published.version).predicts_clicks
+    model = ModelStore(settings).load(published.version)
+    assert model.predicts_clicks
+    assert gone not in model.profiles.lookup.keys

@@ -126,6 +126,34 @@ def test_forgetting_drops_a_profile_and_tables_hold_the_rest(settings, monkeypat
     assert (kept["user"], kept["age_level"]) == ([2, id_key("bob")], ["4", "teen"])
 
 
+def test_a_forgotten_user_stays_a_stranger_whatever_becomes_of_the_topic(settings, cli):
+    def profiled():
+        codes = profile_codes(LiveModel(settings).current().profiles, id_keys([1, 2, "ann"])[0])
+        return codes.any(axis=1).tolist()
+
+    name = settings.kafka.topic("profiles")
+    assert "no deployment" in cli("user", "forget", 1, check=False).stderr
+    publish_changes(settings, [ProfileChange("ann", {"age_level": "teen"})])
+    assert profiled() == [True, True, True]
+    gc.collect()
+    eventually(lambda: name not in [it.name for it in threading.enumerate()])
+    [summary] = (settings.home_path / "changes").glob("*.profiles.parquet")
+    cli("user", "forget", 1, "ann")
+    assert not {"ann", "teen"} & {
+        it for row in pq.read_table(summary).to_pylist() for it in row.values()
+    }
+    assert profiled() == [False, True, False]
+
+    with kafka.admin(settings) as admin:
+        admin.delete_topics([name])
+        eventually(lambda: name not in admin.list_topics())
+    publish_changes(settings, [ProfileChange("ann", {"age_level": "adult"})])
+    assert profiled() == [False, True, True]
+    assert 1 not in live_tables(settings)["profiles"]["user"].to_pylist()
+    [answer] = Recommender(settings).answer([Request(0, 1)])
+    assert answer.fallback == "unknown-user"
+
+
 def test_an_id_in_text_leaves_the_integers_integers_through_retraining(settings):
     def ids(labels):
         return set(given_ids(labels, np.arange(len(labels))))
