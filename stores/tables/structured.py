@@ -82,7 +82,8 @@ def _parse_json(block: bytes, first: int, file: File, layout: Layout, how: Table
 def parquet_jobs(
     file: File, layout: Layout, how: TableSettings, advance: Callable[[float], None]
 ) -> Iterator[Job]:
-    with pq.ParquetFile(file.info.path, filesystem=file.filesystem) as parquet:
+    # Pre-buffering would keep every batch's bytes until the file is closed.
+    with pq.ParquetFile(file.info.path, filesystem=file.filesystem, pre_buffer=False) as parquet:
         stored = parquet.schema_arrow.names
         partition = {name: value for name, value in file.partition.items() if name not in stored}
         names = [*stored, *partition]
