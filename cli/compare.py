@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from freshrank.cli.common import Context, command
-from freshrank.cli.evaluation import Report, print_grids, report_file
+from freshrank.cli.evaluation import Report, report_file, show
 from freshrank.cli.stack import with_spark
 from freshrank.cli.training import Directory, Split
 from freshrank.schemas.settings.ranker import DEEP, RANKERS
@@ -61,14 +61,4 @@ def compare(
     result = compare(directory or settings.archive_uri, with_spark(settings), *chosen, split)
     with replacing(report) as output:
         output.write(comparison_page(result).encode())
-    if context.json:
-        for record in result.records():
-            context.emit(record, "")
-    else:
-        grids = [*result.ranker_grids(), *result.recall_grids()]
-        print_grids(result.summary, result.simulated, grids)
-    summary = {"kind": "summary", "split": result.split, "simulated": result.simulated}
-    context.emit(
-        summary | {"notes": result.notes, "report": report},
-        "\n".join([*result.legends(), *result.notes, f"Plots: {report}"]),
-    )
+    show(context, result, result.legends(), report=report)

@@ -12,7 +12,7 @@ from freshrank.schemas.messages import MAX_ITEMS
 from freshrank.stores.home import home_folder
 
 if TYPE_CHECKING:
-    from freshrank.offline.evaluation.results import Grid
+    from freshrank.offline.evaluation.results import Outcome
 
 app = typer.Typer()
 
@@ -45,18 +45,7 @@ def evaluate(
     result = evaluate(directory, with_spark(context.settings), split, ranker, predictions)
     with replacing(report) as output:
         output.write(evaluation_page(result).encode())
-    if context.json:
-        for record in result.records():
-            context.emit(record, "")
-    else:
-        grids = [*result.click_grids(), *result.recall_grids()]
-        print_grids(result.summary, result.simulated, grids)
-    files = {"report": report, "predictions": predictions}
-    context.emit(
-        {"kind": "summary", "split": result.split, "simulated": result.simulated}
-        | {"notes": result.notes, **files},
-        "\n".join([*result.notes, *(f"{k.title()}: {file}" for k, file in files.items() if file)]),
-    )
+    show(context, result, [], report=report, predictions=predictions)
 
 
 @app.command()
@@ -96,12 +85,18 @@ def report_file(context: Context, given: str | None, kind: str) -> str:
     return file
 
 
-def print_grids(summary: str, simulated: bool, grids: "list[Grid]") -> None:
+def show(context: Context, result: "Outcome", legends: list[str], **files: str | None) -> None:
+    """Prints the results, and then the names of the files that were written."""
     from freshrank.offline.evaluation.wording import SIMULATED, as_text
 
-    print(summary)
-    if simulated:
-        print(SIMULATED)
-    for title, rows in grids:
-        print(f"\n{title}\n{as_text(rows)}")
-    print("\n± is half the width of a 95% interval over users.")
+    simulated = {"simulated": result.simulated}
+    if context.json:
+        for record in result.records():
+            context.emit(record | simulated, "")
+    lines = [result.summary, *[SIMULATED] * result.simulated]
+    grids = (*result.click_grids(), *result.recall_grids())
+    lines += [f"\n{title}\n{as_text(rows)}" for title, rows in grids]
+    lines += ["\n± is half the width of a 95% interval over users.", *legends, *result.notes]
+    lines += [f"{name.title()}: {file}" for name, file in files.items() if file]
+    summary = {"kind": "summary", "split": result.split, **simulated, "notes": result.notes}
+    context.emit(summary | files, "\n".join(lines))

@@ -22,6 +22,14 @@ def _ticks(values: Sequence[float]) -> list[float]:
     return [round(step * count, 12) for count in range(first, last + 1)]
 
 
+def _figure(title: str, height: int, parts: list[str], below: str = "") -> str:
+    return (
+        f"<figure><figcaption>{escape(title)}</figcaption>"
+        f'<svg viewBox="0 0 {_WIDTH} {height}" role="img" aria-label="{escape(title)}">'
+        f"{''.join(parts)}</svg>{below}</figure>"
+    )
+
+
 def line_chart(title: str, x_name: str, y_name: str, series: Series, diagonal: bool = False) -> str:
     """With `diagonal`, both axes have one scale, and a dashed line shows where they are equal."""
     xs, ys = ([point[i] for points in series.values() for point in points] for i in (0, 1))
@@ -61,11 +69,7 @@ def line_chart(title: str, x_name: str, y_name: str, series: Series, diagonal: b
         dots = "".join(f'<circle cx="{across(x)}" cy="{down(y)}" r="2.6"/>' for x, y in marks)
         parts.append(f'<g class="{colour}"><polyline points="{path}"/>{dots}</g>')
         legend = f'<li><i class="{colour}"></i>{escape(name)}</li>{legend}'
-    return (
-        f"<figure><figcaption>{escape(title)}</figcaption>"
-        f'<svg viewBox="0 0 {_WIDTH} {_HEIGHT}" role="img" aria-label="{escape(title)}">'
-        f'{"".join(parts)}</svg><ul class="legend">{legend}</ul></figure>'
-    )
+    return _figure(title, _HEIGHT, parts, f'<ul class="legend">{legend}</ul>')
 
 
 def interval_chart(title: str, estimates: Mapping[str, Mapping[str, float | None]]) -> str:
@@ -95,11 +99,7 @@ def interval_chart(title: str, estimates: Mapping[str, Mapping[str, float | None
             f'<g class="series-0"><polyline points="{across(low)},{y} {across(high)},{y}"/>'
             f'<circle cx="{across(middle)}" cy="{y}" r="4"/></g>'
         )
-    return (
-        f"<figure><figcaption>{escape(title)}</figcaption>"
-        f'<svg viewBox="0 0 {_WIDTH} {bottom + 26}" role="img" aria-label="{escape(title)}">'
-        f"{''.join(parts)}</svg></figure>"
-    )
+    return _figure(title, bottom + 26, parts)
 
 
 def bar_chart(title: str, bars: Sequence[tuple[str, float]], style: str = ".3f") -> str:

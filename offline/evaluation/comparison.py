@@ -7,8 +7,7 @@ from pyspark.sql import SparkSession
 from freshrank.offline.ctr import learn_clicks
 from freshrank.offline.evaluation.clicks import score_clicks
 from freshrank.offline.evaluation.predictions import predicted
-from freshrank.offline.evaluation.run import end_of, horizon_of, testable_logs
-from freshrank.offline.evaluation.split import last_day, parse_split
+from freshrank.offline.evaluation.split import choose_split, given_start
 from freshrank.offline.evaluation.standings import RIVALS, Comparison
 from freshrank.offline.evaluation.wording import Row
 from freshrank.offline.rankers import ready_ranker, with_ranker
@@ -38,31 +37,27 @@ def compare(
     if wrong := [name for name in sources if name not in SOURCE_NAMES]:
         raise UserError(f"There is no source {wrong[0]!r}. Choose from: {', '.join(SOURCE_NAMES)}.")
     dataset = ingest(directory, settings)
-    log = dataset.impressions or dataset.behaviors
-    assert log
-    zone = settings.data.table(log.kind).time_zone
-    start = None if split is None else parse_split(split, zone)
+    given = given_start(split, dataset, settings)
     clicks: list[Row] = []
     recall: list[Row] = []
     notes = []
     with spark_session(settings, "compare") as spark:
-        start = last_day(end_of(spark, log), zone) if start is None else start
-        testable = testable_logs(spark, dataset, start, must=None)
+        start, has_clicks, horizon = choose_split(spark, dataset, settings, given, clicks=False)
         with progress("Building the catalog"):
             stock = take_stock(spark, dataset, start)
-        if sources and "behaviors" in testable:
+        if sources and horizon:
             assert dataset.behaviors
             assert stock.behavior
-            period = (start, start + horizon_of(spark, dataset.behaviors, start))
+            period = (start, start + horizon)
             inputs = (spark, dataset.behaviors, stock.behavior, stock.catalog, settings)
             recall = plain(compare_recall(*inputs, period, list(dict.fromkeys(sources))))
-        if names and "impressions" in testable:
+        if names and has_clicks:
             clicks = _compare_rankers(spark, dataset, stock, settings, start, names)
     if names and not clicks:
         notes.append("Rankers are not compared: that needs impressions on both sides.")
     if sources and not recall:
         notes.append("Sources are not compared: that needs users with behaviour on both sides.")
-    return Comparison(start, dataset.simulated, dataset.fingerprint, clicks, recall, notes)
+    return Comparison(start, dataset.simulated, dataset.fingerprint, notes, clicks, recall)
 
 
 def _compare_rankers(

@@ -30,8 +30,7 @@ def evaluation_page(result: Evaluation) -> str:
         + section("Recalling interests", _RECALL, recall)
         + _training(result.training)
     )
-    subtitle = " ".join([result.summary, f"Data fingerprint {result.fingerprint}.", *result.notes])
-    return page("Evaluation", subtitle, result.simulated, body)
+    return page("Evaluation", result.subtitle, result.simulated, body)
 
 
 def training_page(report: Any, version: str = "") -> str:

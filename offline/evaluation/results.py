@@ -1,5 +1,6 @@
 """An evaluation's results, and the tables that they make."""
 
+from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -12,31 +13,48 @@ class Grid(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Evaluation:
-    """Everything is in JSON's types."""
+class Outcome(ABC):
+    """What a test on one split found. Everything is in JSON's types."""
 
     split: int
     simulated: bool
     fingerprint: str
-    clicks: list[Row]  # ClickScores, the chosen ranker's first
-    curves: dict[str, Row]  # Curves by method
-    recall: dict[str, Row]  # by axis, from offline.recall.evaluation
-    training: dict[str, Any]  # the report of the model that was tested
     notes: list[str]  # what could not be tested, and why
 
     @property
     def summary(self) -> str:
         return f"Trained before {moment(self.split)} ({self.split}), and tested from then on."
 
+    @property
+    def subtitle(self) -> str:
+        return " ".join([self.summary, f"Data fingerprint {self.fingerprint}.", *self.notes])
+
+    @abstractmethod
     def records(self) -> list[Row]:
         """The lines of --json."""
+
+    @abstractmethod
+    def click_grids(self) -> list[Grid]: ...
+
+    @abstractmethod
+    def recall_grids(self) -> list[Grid]: ...
+
+
+@dataclass(frozen=True)
+class Evaluation(Outcome):
+    clicks: list[Row]  # ClickScores, the chosen ranker's first
+    curves: dict[str, Row]  # Curves by method
+    recall: dict[str, Row]  # by axis, from offline.recall.evaluation
+    training: dict[str, Any]  # the report of the model that was tested
+
+    def records(self) -> list[Row]:
         lines = list(self.clicks)
         for axis, found in self.recall.items():
             shared = {"kind": "recall", "axis": axis, "k": found["k"], "users": found["users"]}
             lines += [shared | row for row in _by_method(found)]
             if found["next_event"]:
                 lines.append({"kind": "next-event", "axis": axis, **found["next_event"]})
-        return [line | {"simulated": self.simulated} for line in lines]
+        return lines
 
     def click_grids(self) -> list[Grid]:
         if not self.clicks:

@@ -4,11 +4,11 @@ from dataclasses import dataclass
 
 from freshrank.offline.evaluation.charts import bar_chart, interval_chart
 from freshrank.offline.evaluation.markup import page, section, side_by_side, table
-from freshrank.offline.evaluation.results import Grid
-from freshrank.offline.evaluation.wording import Row, label, moment
+from freshrank.offline.evaluation.results import Grid, Outcome
+from freshrank.offline.evaluation.wording import Row, label
 
 RIVALS = ("lr", "gbdt")  # each method's AUC is set against theirs, on the same users
-COSTS = (
+_COSTS = (
     "Training time, size and serving cost are what a ranker adds to lr, which picks the ads that "
     "it ranks. Serving cost is the CPU time of one request."
 )
@@ -21,28 +21,17 @@ _COST_NAMES = ("train_seconds", "kilobytes", "serve_microseconds")
 
 
 @dataclass(frozen=True)
-class Comparison:
-    """Everything is in JSON's types."""
-
-    split: int
-    simulated: bool
-    fingerprint: str
+class Comparison(Outcome):
     rankers: list[Row]  # best first, among the yardsticks, which have no costs
     recall: list[Row]  # by axis and source
-    notes: list[str]  # what could not be compared, and why
-
-    @property
-    def summary(self) -> str:
-        return f"Trained before {moment(self.split)} ({self.split}), and tested from then on."
 
     def legends(self) -> list[str]:
-        return [text for text, rows in ((COSTS, self.rankers), (_RECALL, self.recall)) if rows]
+        return [text for text, rows in ((_COSTS, self.rankers), (_RECALL, self.recall)) if rows]
 
     def records(self) -> list[Row]:
-        """The lines of --json."""
-        return [row | {"simulated": self.simulated} for row in (*self.rankers, *self.recall)]
+        return [*self.rankers, *self.recall]
 
-    def ranker_grids(self) -> list[Grid]:
+    def click_grids(self) -> list[Grid]:
         if not self.rankers:
             return []
         rivals = [row["method"] for row in self.rankers if row["method"] in RIVALS]
@@ -75,13 +64,12 @@ def _costs(row: Row) -> Row:
 
 
 def comparison_page(result: Comparison) -> str:
-    rankers = "".join(_drawn(grid, ("auc", "over_lr")) for grid in result.ranker_grids())
+    rankers = "".join(_drawn(grid, ("auc", "over_lr")) for grid in result.click_grids())
     recall = "".join(_drawn(grid, ("recall", "new_recall")) for grid in result.recall_grids())
     intervals = "Lines and small figures are 95% intervals over users."
-    body = section("Rankers", f"{intervals} {COSTS}", rankers)
+    body = section("Rankers", f"{intervals} {_COSTS}", rankers)
     body += section("Recall sources", f"{intervals} {_RECALL}", recall)
-    subtitle = " ".join([result.summary, f"Data fingerprint {result.fingerprint}.", *result.notes])
-    return page("Comparison", subtitle, result.simulated, body)
+    return page("Comparison", result.subtitle, result.simulated, body)
 
 
 def _drawn(grid: Grid, metrics: tuple[str, str]) -> str:

@@ -100,7 +100,7 @@ def test_compare_prints_only_json_and_draws_a_page(spark, settings, tmp_path, mo
     assert (summary["split"], summary["report"]) == (SPLIT, str(page))
     assert page.read_text().count("<circle") >= 4 + 2
     assert not re.search(r"<script|<link|<img|url\(|https?:", page.read_text())
-    [grid] = Comparison(SPLIT, False, "", list(rows.values()), [], []).ranker_grids()
+    [grid] = Comparison(SPLIT, False, "", [], list(rows.values()), []).click_grids()
     assert re.search(r"AUC over gbdt.*serving µs\n(.*\n)*  fm +0\.\d{4} ±", as_text(grid.rows))
     assert not ModelStore(settings).versions()
 
