@@ -1,12 +1,10 @@
 """Writes a simulated dataset."""
 
-import os
-from collections import deque
-from collections.abc import Callable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
+from collections.abc import Callable
 from contextlib import ExitStack, closing
+from functools import partial
 from pathlib import Path
-from typing import TypeVar, get_args
+from typing import get_args
 
 import pyarrow as pa
 
@@ -23,9 +21,7 @@ from freshrank.producers.simulator.world import World
 from freshrank.producers.simulator.writer import TableWriter
 from freshrank.schemas.errors import UserError
 from freshrank.stores.progress import progress
-
-Result = TypeVar("Result")
-_THREADS = min(os.cpu_count() or 1, 8)
+from freshrank.stores.tables.threads import in_order
 
 
 def simulate(
@@ -97,21 +93,9 @@ def _write(
             }
             return {name: writers[name].encode(table) for name, table in logs.items()}
 
-        pool = stack.enter_context(ThreadPoolExecutor(_THREADS))
-        for users, logs in zip(parts, _in_order(pool, encode_logs, len(parts)), strict=True):
+        jobs = (partial(encode_logs, part) for part in range(len(parts)))
+        for users, logs in zip(parts, in_order(jobs), strict=True):
             for name, encoded in logs.items():
                 writers[name].append(*encoded)
             advance(len(users))
     return {name: writers[name].rows for name in four}
-
-
-def _in_order(
-    pool: ThreadPoolExecutor, work: Callable[[int], Result], count: int
-) -> Iterator[Result]:
-    """Like `pool.map`, which would run ahead of a slow disk without bound."""
-    pending: deque[Future[Result]] = deque()
-    for number in range(count):
-        pending.append(pool.submit(work, number))
-        if len(pending) > _THREADS:
-            yield pending.popleft().result()
-    yield from (future.result() for future in pending)
