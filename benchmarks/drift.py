@@ -14,10 +14,10 @@ from freshrank.core.ids import NO_ID
 from freshrank.core.linear import Linear, new_linear
 from freshrank.core.lookup import group_rows
 from freshrank.core.rules import rules_from
-from freshrank.offline.ctr.counts import with_ad_counts
 from freshrank.offline.ctr.learn import blank_model
 from freshrank.offline.ctr.shards import in_memory, new_shard
 from freshrank.offline.ctr.trainer import fit
+from freshrank.offline.users import with_ad_counts
 from freshrank.producers.simulator import BEHAVIORS, START, Parameters, World
 from freshrank.schemas.settings import Settings
 from freshrank.schemas.tables import PROFILE_FIELDS

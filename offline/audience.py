@@ -12,7 +12,7 @@ from pyspark.sql import DataFrame, SparkSession
 from freshrank.core.arrays import Longs, Records
 from freshrank.core.exposure import CLICKED, SHOWN
 from freshrank.core.ids import NO_ID
-from freshrank.core.lookup import build_index, find_all, group_rows
+from freshrank.core.lookup import build_index, find_all
 from freshrank.core.ranking import Ranker
 from freshrank.core.state import States, join_states
 from freshrank.core.update import ACTION, FEEDBACK, Updater
@@ -24,6 +24,7 @@ from freshrank.offline.blocks import (
     scatter,
     to_blocks,
 )
+from freshrank.offline.users import group_in_time
 from freshrank.schemas.settings import Settings
 from freshrank.stores.redis_client import Client, connect, get_many, primaries
 from freshrank.stores.redis_keys import Keys
@@ -87,11 +88,10 @@ def users_of(
     if client:
         everyone = everyone.filter(~_forgotten(everyone["user"].to_numpy(), client, settings))
     owners, actions = _actions(kinds)
-    by_time = np.argsort(actions["time"], kind="stable").astype(np.int32)
     # Group 0 takes the forgotten.
     groups = 1 + find_all(build_index(everyone["user"].to_numpy()), owners)
-    starts, order = group_rows(groups[by_time], 1 + len(everyone))
-    updater, order = Updater(ranker.model, ranker.rules), by_time[order]
+    starts, order = group_in_time(groups, 1 + len(everyone), actions["time"])
+    updater = Updater(ranker.model, ranker.rules)
     for at in range(0, len(everyone), _USERS_AT_ONCE):
         users = everyone[at : at + _USERS_AT_ONCE]
         own = starts[1 + at : 2 + at + len(users)]

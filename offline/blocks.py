@@ -20,6 +20,7 @@ BUCKET_ROWS = 1 << 21
 _PARTS_PER_TASK = 4
 
 Batches = Iterable[pa.RecordBatch]
+Kinds = dict[str, pa.Table]  # a bucket's rows, by the kind of their table
 
 
 def bucket_count(rows: int, size: int) -> int:
@@ -52,7 +53,7 @@ def to_blocks(rows: pa.Table, key: str, count: int, kind: str, origin: int) -> B
     yield pa.record_batch({"bucket": buckets, "kind": kinds, "origin": origins, "rows": blocks})
 
 
-def from_blocks(batches: Batches) -> tuple[int, dict[str, pa.Table]]:
+def from_blocks(batches: Batches) -> tuple[int, Kinds]:
     """A bucket's number, and its rows by kind, in an order that the cluster has no say in."""
     bucket, found = 0, []
     for batch in batches:
@@ -87,22 +88,8 @@ def scatter(
     return spark.range(0, len(uris), _PARTS_PER_TASK, tasks).mapInArrow(read, BLOCKS)
 
 
-def scatter_events(spark: SparkSession, log: Table, end: int, count: int) -> DataFrame:
-    """Blocks of the behaviour before `end`, by user, with only what a state is made of."""
-
-    def timely(rows: pa.Table, _: int) -> pa.Table:
-        rows = before(rows, end)
-        return rows.set_column(1, "time", rows["time"].cast(pa.uint32()))
-
-    columns = ["user", "time", "behavior", "category", "brand"]
-    return scatter(spark, log, columns, timely, "user", count)
-
-
 def gather(
-    blocks: DataFrame,
-    count: int,
-    work: Callable[[int, dict[str, pa.Table]], Batches],
-    schema: Any,
+    blocks: DataFrame, count: int, work: Callable[[int, Kinds], Batches], schema: Any
 ) -> DataFrame:
     """Runs `work` on each bucket that has rows, in a partition of its own."""
 
@@ -114,10 +101,10 @@ def gather(
     return blocks.repartitionById(count, "bucket").mapInArrow(run, schema)
 
 
-def gathered(blocks: DataFrame, count: int) -> "RDD[dict[str, pa.Table]]":
-    """As `gather`, for work whose results are not rows: each bucket's rows by kind."""
+def gathered(blocks: DataFrame, count: int) -> "RDD[Kinds]":
+    """As `gather`, for work whose results are not rows. The blocks are made at once."""
 
-    def run(rows: Iterable[Row]) -> Iterator[dict[str, pa.Table]]:
+    def run(rows: Iterable[Row]) -> Iterator[Kinds]:
         if batch := [row.asDict() for row in rows]:
             yield from_blocks([pa.RecordBatch.from_pylist(batch)])[1]
 

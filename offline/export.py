@@ -1,6 +1,5 @@
 """Every user's top N, ranked on Spark by the code that serves."""
 
-import secrets
 import time
 from collections.abc import Callable
 from functools import partial
@@ -19,14 +18,13 @@ from freshrank.core.rules import rules_from
 from freshrank.core.update import UnreadableStateError
 from freshrank.offline.audience import from_logs, from_redis, users_of
 from freshrank.offline.blocks import Batches, gather
-from freshrank.offline.ctr.examples import examples_folder
 from freshrank.offline.outputs import check_writable, replacing
 from freshrank.offline.partitions import read_parquet
+from freshrank.offline.scratch import scratch_folder, write_parquet
 from freshrank.schemas.errors import UserError
 from freshrank.schemas.messages import Item
 from freshrank.schemas.settings import Settings
 from freshrank.stores.changes.summary import summary_file
-from freshrank.stores.files import locate
 from freshrank.stores.models import LiveModel
 from freshrank.stores.progress import progress
 from freshrank.stores.redis_client import REDIS_ERRORS, Client, connect
@@ -87,7 +85,7 @@ def export(directory: str | None, to: str, count: int, settings: Settings) -> Ex
     dataset = ingest(directory, settings) if directory else None
     with (
         spark_session(settings, "export") as spark,
-        examples_folder(settings) as folder,
+        scratch_folder(settings) as folder,
         progress("Ranking every user"),
     ):
         if dataset:
@@ -171,11 +169,7 @@ def _to_part(folder: str, lists: _Lists, _: Client) -> str:
     ranks = 1 + np.arange(len(owners)) - lists.starts[owners]
     ads = lists.labels["id"].take(lists.ads)
     columns = [labels(lists.users, "user").take(owners), ranks, ads, lists.scores]
-    # A name for each attempt, so that a task which runs twice cannot spoil a file in use.
-    uri = f"{folder}/{secrets.token_hex(8)}.parquet"
-    filesystem, path = locate(uri)
-    pq.write_table(pa.table(columns, ["user", "rank", "ad", "ctr"]), path, filesystem=filesystem)
-    return uri
+    return write_parquet(pa.table(columns, ["user", "rank", "ad", "ctr"]), folder)
 
 
 def _join(parts: list[str], schema: pa.Schema, uri: str) -> None:

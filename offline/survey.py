@@ -75,5 +75,7 @@ def survey(spark: SparkSession, log: Table, until: int | None = None) -> Survey:
     """Surveys the behaviour or impression rows that lie strictly before `until`."""
     ids = _ID_COLUMNS if log.kind == "behaviors" else ("ad",)
     columns = ["user", "time", *ids, *(f"{name}_text" for name in ids)]
-    found = map_parts(spark, log, columns, partial(_survey_part, until=until)).reduce(_merge)
+    parts = map_parts(spark, log, columns, partial(_survey_part, until=until))
+    # Each task's answer names most keys, so the driver takes only a few.
+    found = parts.treeReduce(_merge)
     return found._replace(keys={name: rows.sort_by(name) for name, rows in found.keys.items()})

@@ -25,6 +25,7 @@ from freshrank.offline.evaluation import training_page
 from freshrank.offline.rankers import with_ranker
 from freshrank.offline.recall.learning import compile_kernels, learn_recall
 from freshrank.offline.survey import Survey, survey
+from freshrank.offline.users import FOREVER, by_user
 from freshrank.schemas.settings import Settings
 from freshrank.schemas.tables import PROFILES
 from freshrank.stores.models import ModelStore, Published, RefusedVersion
@@ -82,15 +83,21 @@ def build_model(
     with _step("Building the catalog", "catalog", seconds):
         behavior, catalog, labels, profiles, profile_values = take_stock(spark, dataset, until)
         report["ads"] = len(catalog.cards)
-    with _step("Learning what users come back to", "recall", seconds):
-        recall = learn_recall(spark, dataset.behaviors, behavior, catalog, settings, until)
-        report["recall"] = recall.report
-        fans = [(segments(profile_codes(profiles, users)), rows) for users, rows in recall.fans]
-        browsing = browsing_quality(catalog, recall.holders, behavior)
-        catalog = order_by_browsing(catalog, browsing, fans)
-    with _step("Learning click rates", "clicks", seconds) if dataset.impressions else nullcontext():
-        rankers = [settings.ranker.name]
-        clicks = learn_clicks(spark, dataset, catalog, profiles, settings, until, compare, rankers)
+    end = FOREVER if until is None else until
+    with ExitStack() as shuffled:
+        with _step("Grouping the logs by user", "shuffle", seconds):
+            logs = by_user(spark, dataset.behaviors, dataset.impressions, end)
+            users = shuffled.enter_context(logs)
+        with _step("Learning what users come back to", "recall", seconds):
+            recall = learn_recall(spark, users, behavior, catalog, settings, until)
+            report["recall"] = recall.report
+            fans = [(segments(profile_codes(profiles, who)), rows) for who, rows in recall.fans]
+            browsing = browsing_quality(catalog, recall.holders, behavior)
+            catalog = order_by_browsing(catalog, browsing, fans)
+        timed = _step("Learning click rates", "clicks", seconds)
+        with timed if dataset.impressions else nullcontext():
+            inputs = (spark, dataset, catalog, profiles, settings, until)
+            clicks = learn_clicks(*inputs, compare, [settings.ranker.name], users)
     if len(clicks.linear.weights):
         report["ctr"] = clicks.report
         catalog = order_ads(clicks.catalog, clicks.quality)._replace(segment_ads=clicks.segment_ads)

@@ -107,17 +107,3 @@ def _most_popular(sums: pa.Table) -> tuple[pa.Table, Longs]:
     order = np.lexsort((key, -(clicked * _SHOWN_PER_CLICK + shown), group))
     places = np.arange(len(order)) - np.searchsorted(group[order], group[order])
     return sums.take(order[places < SEGMENT_ADS]), places[places < SEGMENT_ADS]
-
-
-def with_ad_counts(rows: pa.Table) -> pa.Table:
-    """Adds how often each row's ad was shown and clicked before its second. Needs all its rows."""
-    rows = rows.sort_by([("ad", "ascending"), ("time", "ascending")])
-    ad, time = rows["ad"].to_numpy(), rows["time"].to_numpy()
-    new_ad = np.append(True, ad[1:] != ad[:-1])
-    new_second = new_ad | np.append(True, time[1:] != time[:-1])
-    first, current = (
-        np.maximum.accumulate(np.where(new, np.arange(len(ad)), 0)) for new in (new_ad, new_second)
-    )
-    clicks = np.append(0, rows["clicked"].to_numpy().cumsum())
-    rows = rows.append_column("ad_shown", pa.array(current - first))
-    return rows.append_column("ad_clicked", pa.array(clicks[current] - clicks[first]))

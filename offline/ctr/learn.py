@@ -1,6 +1,7 @@
 """From the logs to a click model, its ads' counts and a report."""
 
 from collections.abc import Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -15,14 +16,16 @@ from freshrank.core.profiles import Profiles
 from freshrank.core.reranking import Reranker
 from freshrank.core.rules import rules_from
 from freshrank.offline.ctr.counts import count_clicks
-from freshrank.offline.ctr.examples import FOREVER, World, examples_folder, write_examples
+from freshrank.offline.ctr.examples import World, write_examples
 from freshrank.offline.ctr.explain import explain
 from freshrank.offline.ctr.forest import fill_by_forest
 from freshrank.offline.ctr.shards import Reading, runner_for
 from freshrank.offline.ctr.terms import TERMS
 from freshrank.offline.ctr.trainer import Fit, fit
 from freshrank.offline.rankers import reads_recent
+from freshrank.offline.scratch import scratch_folder
 from freshrank.offline.stopwatch import stopwatch
+from freshrank.offline.users import FOREVER, ByUser, by_user
 from freshrank.schemas.errors import UserError
 from freshrank.schemas.settings import Settings
 from freshrank.schemas.settings.ranker import RankerName
@@ -61,11 +64,12 @@ def learn_clicks(
     until: int | None,
     compare: bool = False,
     rankers: Sequence[RankerName] = (),
+    users: ByUser | None = None,
 ) -> Clicks:
     """Learns from the rows strictly before `until`.
 
     `compare` also fits the textbook model, and tries both ways with missing profile values.
-    `rankers` are learnt from the same examples.
+    `rankers` are learnt from the same examples. `users` are those rows, if they are shuffled yet.
     """
     others = [name for name in rankers if name != "lr"]
     end, ctr, seed = FOREVER if until is None else until, settings.ctr, settings.train.seed
@@ -89,19 +93,26 @@ def learn_clicks(
         with progress("Filling missing profile values"):
             filled["forest"] = fill_by_forest(profiles, seed)
 
-    with examples_folder(settings) as uri:
-        with progress("Replaying the logs up to each impression"):
+    with scratch_folder(settings) as uri:
+        logs = by_user(spark, dataset.behaviors, dataset.impressions, end)
+        with (
+            nullcontext(users) if users else logs as shuffled,
+            progress("Replaying the logs up to each impression"),
+        ):
             recent = any(map(reads_recent, others))
             world = World(catalog, profiles, rules_from(settings), timeline, recent)
-            examples = write_examples(spark, dataset, world, end, uri)
+            examples = write_examples(shuffled, world, uri)
 
         def train(name: str, missing: str) -> Fit:
             blank = blank_model(name, examples.rows, timeline.final_rate())
             split = FOREVER if start is None else start
             reading = Reading(blank.terms, len(blank.weights), split, filled[missing])
             how = " on filled profiles" if missing == "forest" else ""
-            with progress(f"Fitting the {name} click model{how}") as advance:
-                return fit(runner_for(spark, examples, reading), blank, ctr, seed, advance)
+            with (
+                progress(f"Fitting the {name} click model{how}") as advance,
+                scratch_folder(settings) as shards,
+            ):
+                return fit(runner_for(spark, examples, reading, shards), blank, ctr, seed, advance)
 
         with stopwatch() as took:
             chosen, baselines = train(ctr.model, ctr.missing), {}

@@ -48,7 +48,9 @@ def census_of(shard: Shard, _: None) -> Census:
 
 
 def run_pass(shard: Shard, orders: Orders) -> Progress:
-    places = np.searchsorted(orders.used, shard.census.used).astype(np.int32)
+    place_of = np.empty(orders.used[-1] + 1, np.int32)
+    place_of[orders.used] = np.arange(len(orders.used))
+    places = place_of[shard.census.used]
     before, split = orders.cells.take(places), shard.training
     logits = row_logits(before["weight"], shard.indices)
     training = tally_of(logits[:split], shard.clicked[:split])

@@ -1,6 +1,6 @@
 """Models' predictions for the impressions of a period, each from what came before it."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -16,10 +16,11 @@ from freshrank.core.model import Model
 from freshrank.core.profiles import Profiles
 from freshrank.core.reranking import Reranker, open_reranker
 from freshrank.core.rules import rules_from
-from freshrank.offline.blocks import Batches
-from freshrank.offline.ctr.examples import EXAMPLES, FOREVER, World, replayed
+from freshrank.offline.blocks import Batches, Kinds, gather
+from freshrank.offline.ctr.examples import EXAMPLES, World, replay
 from freshrank.offline.ctr.shortlists import logits_of, shortlist_of
 from freshrank.offline.ctr.tally import BINS, metrics, tally_of
+from freshrank.offline.users import FOREVER, user_blocks
 from freshrank.schemas.settings import Settings
 from freshrank.stores.tables import Dataset
 
@@ -30,6 +31,26 @@ def _reads_recent(*rerankers: Reranker | None) -> bool:
     return any(each and each.reads_recent for each in rerankers)
 
 
+def _replayed(
+    spark: SparkSession,
+    dataset: Dataset,
+    world: World,
+    period: tuple[int, int],
+    finish: Callable[[pa.Table, Ints], Batches],
+    schema: Any,
+) -> DataFrame:
+    """Runs `finish(examples, their fields)` on the impressions from start to before end."""
+    shared, (start, end) = spark.sparkContext.broadcast(world), period
+
+    def work(_: int, kinds: Kinds) -> Batches:
+        if "impressions" in kinds:
+            rows, fields = replay(kinds, shared.value, start)
+            if len(rows):
+                yield from finish(rows, fields)
+
+    return gather(*user_blocks(spark, dataset.behaviors, dataset.impressions, end), work, schema)
+
+
 def predictions(
     spark: SparkSession,
     dataset: Dataset,
@@ -38,17 +59,16 @@ def predictions(
     settings: Settings,
     linears: dict[str, Linear],
     start: int,
-    end: int | None = None,
     rerankers: Sequence[Reranker] = (),
 ) -> DataFrame:
-    """The EXAMPLES from `start` to before `end`, with a column of click rates for each model.
+    """The EXAMPLES from `start` on, with a column of click rates for each model.
 
     The models must come from one training run, and `rerankers` build on the first of `linears`.
     A user's rows lie together, in time order.
     """
     shared = spark.sparkContext.broadcast((linears, rerankers))
 
-    def predict(_: int, examples: pa.Table, fields: Ints) -> Batches:
+    def predict(examples: pa.Table, fields: Ints) -> Batches:
         regressions, others = shared.value
         logits = {name: logits_of(linear, fields) for name, linear in regressions.items()}
         if others:
@@ -63,8 +83,7 @@ def predictions(
     world = World(catalog, profiles, rules_from(settings), overall, recent)
     names = [*linears, *(each.name for each in rerankers)]
     schema = from_arrow_schema(pa.schema([*EXAMPLES, *((name, pa.float32()) for name in names)]))
-    period = (start, FOREVER if end is None else end)
-    return replayed(spark, dataset, world, period, predict, schema)
+    return _replayed(spark, dataset, world, (start, FOREVER), predict, schema)
 
 
 def validate(
@@ -73,7 +92,7 @@ def validate(
     """Any version's metrics on a period, in the form of a report's `validation`."""
     shared = spark.sparkContext.broadcast((model.linear, model.reranker))
 
-    def count(_: int, rows: pa.Table, fields: Ints) -> Batches:
+    def count(rows: pa.Table, fields: Ints) -> Batches:
         linear, reranker = shared.value
         shortlist = shortlist_of(rows, fields, linear)
         logits = open_reranker(reranker)(shortlist) if reranker else shortlist.logits
@@ -82,6 +101,6 @@ def validate(
 
     overall, recent = model.linear.overall_ctr, _reads_recent(model.reranker)
     world = World(model.catalog, model.profiles, rules_from(settings), overall, recent)
-    counts = replayed(spark, dataset, world, (start, end), count, "bin long, rows long").toArrow()
+    counts = _replayed(spark, dataset, world, (start, end), count, "bin long, rows long").toArrow()
     tally = np.bincount(counts["bin"].to_numpy(), counts["rows"].to_numpy(), 2 * BINS)
     return {"start": start, "end": end, **metrics(tally.astype(np.int64).reshape(2, BINS))}

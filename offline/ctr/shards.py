@@ -11,16 +11,19 @@ import numpy as np
 import pyarrow as pa
 from pyspark.sql import SparkSession
 
-from freshrank.core.arrays import Ints, Longs, Records
+from freshrank.core.arrays import Ints, Records
 from freshrank.core.descent import renumber
 from freshrank.core.linear import Linear, weight_indices
 from freshrank.core.profiles import Profiles
 from freshrank.offline.blocks import bucket_count
 from freshrank.offline.ctr.examples import FIELD_COLUMNS, Examples, field_matrix
 from freshrank.offline.partitions import read_parquet
+from freshrank.offline.scratch import new_file
+from freshrank.stores.files import locate
 
 SHARD_ROWS = 1 << 20
-_SHARDS_PER_JOB = 32  # bounds the answers that the driver holds at once
+# An answer can take 60 MB, and Spark fails a job whose answers pass 1 GB together.
+_SHARDS_PER_JOB = 16
 
 Answer = TypeVar("Answer")
 
@@ -29,7 +32,7 @@ class Census(NamedTuple):
     """The weights that some rows use."""
 
     used: Ints  # their places in the model's table
-    rows: Longs  # how many use each: before the validation period, then in all
+    rows: Records  # how many use each: before the validation period, then in all
     terms: Ints  # a term that uses each; hashing lets terms share a weight
     values: Ints  # the values of that term's fields
 
@@ -67,7 +70,7 @@ def new_shard(number: int, blank: Linear, fields: Ints, clicked: Records, traini
     used[numbers[taken] - 1] = taken
     row, term = np.divmod(firsts[given], width)
     values = fields[row[:, None], blank.terms[term]]
-    census = Census(used, uses[:, given].cumsum(axis=0), term.astype(np.int32), values)
+    census = Census(used, uses[:, given].cumsum(0, np.int32), term.astype(np.int32), values)
     return Shard(number, census, indices, clicked, training)
 
 
@@ -90,7 +93,25 @@ def in_memory(shards: list[Shard]) -> Runner:
     return run
 
 
-def runner_for(spark: SparkSession, examples: Examples, reading: Reading) -> Runner:
+def _save(shard: Shard, folder: str) -> str:
+    filesystem, path = locate(uri := new_file(folder))
+    with filesystem.open_output_stream(path) as file:
+        for array in (*shard.census, shard.indices, shard.clicked, [shard.number, shard.training]):
+            np.save(file, array)
+    return uri
+
+
+def _saved(uri: str) -> Shard:
+    filesystem, path = locate(uri)
+    with filesystem.open_input_file(path) as file:
+        census = Census(*(np.load(file) for _ in Census._fields))
+        indices, clicked, numbers = (np.load(file) for _ in range(3))
+    number, training = numbers.tolist()
+    return Shard(number, census, indices, clicked, training)
+
+
+def runner_for(spark: SparkSession, examples: Examples, reading: Reading, folder: str) -> Runner:
+    """Making a shard takes longer than an epoch on it does, so they are kept in `folder`."""
     count = bucket_count(examples.rows, SHARD_ROWS)
     files: dict[int, list[str]] = {}
     for bucket, file in examples.files.items():
@@ -98,15 +119,15 @@ def runner_for(spark: SparkSession, examples: Examples, reading: Reading) -> Run
     shards, context = sorted(files.items()), spark.sparkContext
     if count == 1:  # nothing could run in parallel, and a job costs more than the work
         return in_memory([load_shard(*shards[0], reading)])
+    made = context.parallelize(shards, len(shards)).map(lambda shard: load_shard(*shard, reading))
+    uris = made.map(lambda shard: _save(shard, folder)).collect()
 
     def run(work: Callable[[Shard, Any], Answer], shared: Any) -> Iterator[Answer]:
-        sent = context.broadcast((reading, shared))
-        for at in range(0, len(shards), _SHARDS_PER_JOB):
-            wave = shards[at : at + _SHARDS_PER_JOB]
+        sent = context.broadcast(shared)
+        for at in range(0, len(uris), _SHARDS_PER_JOB):
+            wave = uris[at : at + _SHARDS_PER_JOB]
             tasks = context.parallelize(wave, len(wave))
-            yield from tasks.map(
-                lambda shard: work(load_shard(*shard, sent.value[0]), sent.value[1])
-            ).collect()
+            yield from tasks.map(lambda uri: work(_saved(uri), sent.value)).collect()
         sent.destroy()
 
     return run

@@ -14,13 +14,13 @@ from scipy.special import expit
 
 from freshrank.core.linear import Linear
 from freshrank.core.reranking import SHORTLIST, Rerank, Reranker, Shortlist, open_reranker
-from freshrank.offline.ctr.examples import FOREVER
 from freshrank.offline.ctr.tally import latest_shift
 from freshrank.offline.rankers import reads_recent
 from freshrank.offline.rankers.census import take_census
 from freshrank.offline.rankers.rows import Rows
 from freshrank.offline.rankers.task import Report, Task, Trained
 from freshrank.offline.stopwatch import stopwatch
+from freshrank.offline.users import FOREVER
 from freshrank.schemas.errors import UserError
 from freshrank.schemas.settings import Settings
 from freshrank.schemas.settings.ranker import RankerName

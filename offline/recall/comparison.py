@@ -22,6 +22,7 @@ from freshrank.offline.recall.tuning import learn_source, testable, tune
 from freshrank.offline.recall.weighing import Lists, weigh_all
 from freshrank.offline.stopwatch import stopwatch
 from freshrank.offline.survey import Survey
+from freshrank.offline.users import by_user
 from freshrank.schemas.settings import Settings
 from freshrank.stores.progress import progress
 from freshrank.stores.tables import Table
@@ -101,7 +102,8 @@ def compare_recall(
     periods = plan_periods(before, settings.recall.periods, period[0])
     sample_limit, rows = before.sample_limit(SAMPLE_USERS), []
     with (
-        take_snapshots(spark, log, indexes, periods, sample_limit, rules) as by_axis,
+        by_user(spark, log, None, period[0]) as users,
+        take_snapshots(spark, users, indexes, periods, sample_limit, rules) as by_axis,
         open_panel(spark, log, indexes, period, sample_limit, rules) as panel,
         threadpool_limits(1, "blas"),
     ):

@@ -1,18 +1,15 @@
 """Users' events in time order, and the states that the stream would have made of them."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 from pyspark import RDD
-from pyspark.sql import SparkSession
 
 from freshrank.core.arrays import Longs, Records, as_int
 from freshrank.core.fold import apply_event, reference_score, settle
 from freshrank.core.jit import inner_kernel, lean_kernel
-from freshrank.core.lookup import group_rows, number_keys
+from freshrank.core.lookup import number_keys
 from freshrank.core.rules import Rules
 from freshrank.core.state import (
     BRAND,
@@ -26,8 +23,8 @@ from freshrank.core.state import (
     new_user,
     pack,
 )
-from freshrank.offline.blocks import BUCKET_ROWS, bucket_count, gathered, scatter_events
-from freshrank.stores.tables import Table
+from freshrank.offline.blocks import before
+from freshrank.offline.users import ByUser, group_in_time
 
 EVENT = np.dtype(
     [("user", "<i8"), ("category", "<i8"), ("brand", "<i8"), ("time", "<u4"), ("behavior", "<u4")]
@@ -50,12 +47,9 @@ class Histories(NamedTuple):
 
 
 def arrange(events: Records) -> Histories:
-    # Sorting packed numbers is several times quicker than a stable argsort.
-    stamps = events["time"].astype(np.uint64) << np.uint64(32)
-    by_time = np.sort(stamps | np.arange(len(events), dtype=np.uint64)).astype(np.uint32)
     index, places = number_keys(events["user"])
-    starts, order = group_rows(places[by_time], len(index.keys))
-    return Histories(index.keys.copy(), starts, events.take(by_time[order]))
+    starts, order = group_in_time(places, len(index.keys), events["time"])
+    return Histories(index.keys.copy(), starts, events.take(order))
 
 
 def encode_events(rows: pa.Table) -> Records:
@@ -66,14 +60,11 @@ def encode_events(rows: pa.Table) -> Records:
     return events
 
 
-@contextmanager
-def read_histories(spark: SparkSession, log: Table, limit: int) -> Iterator["RDD[Histories]"]:
+def read_histories(log: ByUser, limit: int) -> "RDD[Histories]":
     """The events before `limit`. Each user lies wholly in one partition."""
-    count = bucket_count(log.rows, BUCKET_ROWS)
-    buckets = gathered(scatter_events(spark, log, limit, count), count)
-    yield buckets.map(lambda kinds: arrange(encode_events(kinds["behaviors"])))
-    # Spark would keep this copy of the log on disk until the JVM next collects its garbage.
-    buckets.cleanShuffleDependencies(blocking=True)
+    active = log.buckets.filter(lambda kinds: "behaviors" in kinds)
+    events = active.map(lambda kinds: before(kinds["behaviors"], limit))
+    return events.filter(lambda rows: len(rows) > 0).map(encode_events).map(arrange)
 
 
 @inner_kernel

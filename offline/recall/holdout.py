@@ -24,6 +24,7 @@ from freshrank.offline.recall.histories import Histories, arrange, fold_historie
 from freshrank.offline.recall.scores import Block, user_numbers
 from freshrank.offline.recall.snapshots import touches
 from freshrank.offline.recall.weighing import TOP, Lists, hits_in, weigh_all
+from freshrank.offline.users import by_user
 from freshrank.stores.tables import Table
 
 _GAINS = 1 / np.log2(2 + np.arange(TOP))
@@ -140,7 +141,8 @@ def open_panel(
     rules: Rules,
 ) -> Iterator[Panel]:
     split, end = period
-    with read_histories(spark, log, end) as everyone:
+    with by_user(spark, log, None, end) as users:
+        everyone = read_histories(users, end)
         score = partial(
             _score_partition,
             partitions=everyone.getNumPartitions(),

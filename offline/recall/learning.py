@@ -18,8 +18,8 @@ from freshrank.offline.recall.snapshots import take_snapshots
 from freshrank.offline.recall.tuning import learn_source, testable, tune
 from freshrank.offline.recall.weighing import weigh_all
 from freshrank.offline.survey import Survey
+from freshrank.offline.users import ByUser
 from freshrank.schemas.settings import Settings
-from freshrank.stores.tables import Table
 
 SAMPLE_USERS = 6000
 
@@ -41,7 +41,7 @@ def compile_kernels(settings: Settings) -> None:
 
 def learn_recall(
     spark: SparkSession,
-    log: Table | None,
+    log: ByUser,
     survey: Survey | None,
     catalog: Catalog,
     settings: Settings,
@@ -54,7 +54,7 @@ def learn_recall(
     fans = [(np.zeros(0, np.int64), np.zeros(0, np.int32))] * len(AXES)
     sources: tuple[str, ...] = ()
     report = {}
-    if log and survey and survey.users:
+    if survey and survey.users:
         periods = plan_periods(survey, settings.recall.periods, until)
         sample_limit, rules = survey.sample_limit(SAMPLE_USERS), rules_from(settings)
         with (

@@ -21,7 +21,7 @@ from freshrank.offline.recall.histories import Histories, fold_histories, read_h
 from freshrank.offline.recall.periods import Periods
 from freshrank.offline.recall.scores import Block, Scores
 from freshrank.offline.recall.visits import sequences_before, visits
-from freshrank.stores.tables import Table
+from freshrank.offline.users import ByUser
 
 # Trends add up in whole numbers, which gives the same total in any order.
 _TREND_UNIT = 1 << 16
@@ -104,7 +104,7 @@ def _merge(lefts: _Summaries, rights: _Summaries) -> _Summaries:
 @contextmanager
 def take_snapshots(
     spark: SparkSession,
-    log: Table,
+    log: ByUser,
     indexes: list[Index],
     periods: Periods,
     sample_limit: np.uint64,
@@ -112,12 +112,12 @@ def take_snapshots(
 ) -> Iterator[list[list[Snapshot]]]:
     """By axis and cut. The scores stay on the executors until a source asks for a matrix."""
     snap = partial(_snap, indexes=indexes, periods=periods, sample_limit=sample_limit, rules=rules)
-    with read_histories(spark, log, periods.limit) as everyone:
-        taken = everyone.map(snap).persist(StorageLevel.DISK_ONLY)
-        try:
-            yield _snapshots(spark, everyone, taken, indexes, periods, log.rows)
-        finally:
-            taken.unpersist()
+    everyone = read_histories(log, periods.limit)
+    taken = everyone.map(snap).persist(StorageLevel.DISK_ONLY)
+    try:
+        yield _snapshots(spark, everyone, taken, indexes, periods, log.events)
+    finally:
+        taken.unpersist()
 
 
 def _snapshots(

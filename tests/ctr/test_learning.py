@@ -20,12 +20,14 @@ from freshrank.core.rules import rules_from
 from freshrank.core.state import join_states
 from freshrank.core.taste import plain_taste
 from freshrank.core.update import ACTION, FEEDBACK, Updater
+from freshrank.offline import users
 from freshrank.offline.ctr import examples, learn_clicks, predictions, shards, validate
 from freshrank.offline.ctr.counts import count_clicks
-from freshrank.offline.ctr.examples import FOREVER, World, write_examples
+from freshrank.offline.ctr.examples import World, write_examples
 from freshrank.offline.ctr.learn import blank_model
 from freshrank.offline.ctr.trainer import fit
 from freshrank.offline.partitions import read_parquet
+from freshrank.offline.users import FOREVER, by_user
 from freshrank.schemas.settings.ctr import CtrSettings
 from tests.ctr.logs import SPLIT, START, load, make_tables
 
@@ -62,7 +64,8 @@ def training_examples(spark, inputs, settings, folder):
     dataset, catalog, profiles = inputs
     counts = count_clicks(spark, dataset.impressions, catalog.lookup, profiles, FOREVER)
     world = World(catalog, profiles, rules_from(settings), counts.timeline)
-    return write_examples(spark, dataset, world, FOREVER, str(folder))
+    with by_user(spark, dataset.behaviors, dataset.impressions, FOREVER) as logs:
+        return write_examples(logs, world, str(folder))
 
 
 def rows_of(written):
@@ -155,7 +158,7 @@ def test_the_future_and_the_present_change_no_example_or_model(
     tables["behavior_log"] = pd.concat([events, same_second])
     changed = load(tables, tmp_path / "changed", settings)
     # A longer log is also split into more buckets, which must not matter either.
-    monkeypatch.setattr(examples, "BUCKET_ROWS", 20_000)
+    monkeypatch.setattr(users, "BUCKET_ROWS", 20_000)
     written = training_examples(spark, changed, settings, tmp_path)
     assert len(written.files) == 4
     after = rows_of(written)[: len(before)]
@@ -183,14 +186,14 @@ def test_coin_flips_cannot_be_predicted(spark, settings, tmp_path, sharing):
 def test_shards_on_spark_give_the_same_weights_however_they_are_run(
     spark, inputs, settings, tmp_path, monkeypatch
 ):
-    monkeypatch.setattr(examples, "BUCKET_ROWS", 20_000)
+    monkeypatch.setattr(users, "BUCKET_ROWS", 20_000)
     monkeypatch.setattr(shards, "SHARD_ROWS", 6000)
     written, blank = (
         training_examples(spark, inputs, settings, tmp_path),
         blank_model("full", 0, 0.1),
     )
     reading, brief = shards.Reading(blank.terms, len(blank.weights), SPLIT), CtrSettings(epochs=2)
-    on_spark = fit(shards.runner_for(spark, written, reading), blank, brief, 0)
+    on_spark = fit(shards.runner_for(spark, written, reading, str(tmp_path)), blank, brief, 0)
     files = [[written.files[bucket + 2], written.files[bucket]] for bucket in range(2)]
     here = [shards.load_shard(number, each, reading) for number, each in enumerate(files)]
     one_by_one = fit(shards.in_memory(here), blank, brief, 0)

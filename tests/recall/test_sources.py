@@ -128,7 +128,7 @@ def test_the_blend_of_all_depends_on_neither_the_future_nor_the_partitions(
     spark, blend, log, local, tmp_path, monkeypatch
 ):
     log = log.assign(cate=log.cate.where(log.time_stamp < SPLIT, 1))
-    monkeypatch.setattr(histories, "BUCKET_ROWS", len(log) // 3)
+    monkeypatch.setattr("freshrank.offline.users.BUCKET_ROWS", len(log) // 3)
     dataset = ingest(write_folder(tmp_path / "data", log), local)
     assert_same_tastes(build_model(spark, dataset, local, SPLIT).model, blend)
     assert club_mates_guessed(blend) > 0.9

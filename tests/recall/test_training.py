@@ -8,7 +8,6 @@ import pytest
 from msgspec.structs import replace
 
 from freshrank.core.arrays import DAY, HOUR
-from freshrank.offline.recall import histories
 from freshrank.offline.recall.evaluation import evaluate_recall
 from freshrank.offline.train import build_model, train
 from freshrank.schemas.errors import UserError
@@ -105,7 +104,7 @@ def test_the_future_changes_nothing(spark, model, local, tmp_path):
 
 
 def test_partitioning_changes_nothing(spark, clubs, model, local, monkeypatch):
-    monkeypatch.setattr(histories, "BUCKET_ROWS", clubs.behaviors.rows // 5)
+    monkeypatch.setattr("freshrank.offline.users.BUCKET_ROWS", clubs.behaviors.rows // 5)
     assert_same_tastes(build_model(spark, clubs, local, SPLIT).model, model)
 
 
