@@ -3,15 +3,9 @@
 import pyarrow as pa
 from msgspec import Struct, field
 
-from freshrank.schemas.tables import BEHAVIORS
+from freshrank.schemas.tables import BEHAVIORS, id_fields
 
 FORMAT = 1
-
-
-def _id(name: str) -> list[pa.Field]:
-    """A key and its text, as in tables.py."""
-    return [BEHAVIORS.field(f"user{end}").with_name(name + end) for end in ("", "_text")]
-
 
 _ORIGIN = [
     pa.field("topic_id", pa.string()),
@@ -20,16 +14,16 @@ _ORIGIN = [
     pa.field("line", pa.int32()),
     pa.field("archived", pa.int64()),  # Unix seconds, and different for each commit
 ]
-_WHO_AND_WHEN = [*_id("user"), BEHAVIORS.field("time")]
+_WHO_AND_WHEN = [*id_fields("user"), BEHAVIORS.field("time")]
 
 EVENTS = pa.schema(
     [
         *_WHO_AND_WHEN,
         pa.field("behavior", pa.string()),
-        *_id("category"),
-        *_id("brand"),
-        *_id("ad"),
-        *_id("id"),
+        *id_fields("category"),
+        *id_fields("brand"),
+        *id_fields("ad"),
+        *id_fields("id"),
         *_ORIGIN,
     ]
 )
@@ -37,9 +31,9 @@ FEEDBACK = pa.schema(
     [
         *_WHO_AND_WHEN,
         pa.field("kind", pa.string()),
-        *_id("request"),
-        *_id("ad"),
-        *_id("slot"),
+        *id_fields("request"),
+        *id_fields("ad"),
+        *id_fields("slot"),
         pa.field("clicked", pa.bool_()),  # on an impression and a click that are joined
         pa.field("late", pa.bool_()),  # on a click that came after the window
         *_ORIGIN,

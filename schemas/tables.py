@@ -11,7 +11,7 @@ import pyarrow as pa
 from freshrank.schemas.changes import ProfileField
 
 
-def _id(name: str) -> list[pa.Field]:
+def id_fields(name: str) -> list[pa.Field]:
     return [pa.field(name, pa.int64(), nullable=False), pa.field(f"{name}_text", pa.string())]
 
 
@@ -22,36 +22,38 @@ PROFILE_FIELDS: tuple[str, ...] = get_args(ProfileField)
 # `behavior` is a position in the interest.weights setting.
 BEHAVIORS = pa.schema(
     [
-        *_id("user"),
+        *id_fields("user"),
         _TIME,
         pa.field("behavior", pa.int8()),
-        *_id("category"),
-        *_id("brand"),
-        *_id("ad"),
+        *id_fields("category"),
+        *id_fields("brand"),
+        *id_fields("ad"),
     ]
 )
 # `true_ctr` is known only for simulated data.
 IMPRESSIONS = pa.schema(
     [
-        *_id("user"),
+        *id_fields("user"),
         _TIME,
-        *_id("ad"),
-        *_id("slot"),
+        *id_fields("ad"),
+        *id_fields("slot"),
         pa.field("clicked", pa.bool_()),
         pa.field("true_ctr", pa.float32()),
     ]
 )
 ADS = pa.schema(
     [
-        *_id("ad"),
-        *_id("category"),
-        *_id("brand"),
-        *_id("campaign"),
-        *_id("advertiser"),
+        *id_fields("ad"),
+        *id_fields("category"),
+        *id_fields("brand"),
+        *id_fields("campaign"),
+        *id_fields("advertiser"),
         pa.field("price", pa.float64()),
         pa.field("bid", pa.float64()),
         pa.field("title", pa.string()),
     ]
 )
-PROFILES = pa.schema([*_id("user"), *(pa.field(name, pa.string()) for name in PROFILE_FIELDS)])
-NAMES = pa.schema([pa.field("kind", pa.string()), *_id("id"), pa.field("name", pa.string())])
+PROFILES = pa.schema(
+    [*id_fields("user"), *(pa.field(name, pa.string()) for name in PROFILE_FIELDS)]
+)
+NAMES = pa.schema([pa.field("kind", pa.string()), *id_fields("id"), pa.field("name", pa.string())])
