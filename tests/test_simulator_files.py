@@ -8,7 +8,7 @@ import pytest
 from typer.testing import CliRunner
 
 from freshrank.cli.app import app
-from freshrank.producers.simulator import World, dataset, history, simulate
+from freshrank.producers.simulator import World, history, simulate
 from freshrank.producers.simulator.folder import Folder
 from freshrank.schemas.errors import UserError
 
@@ -28,7 +28,7 @@ def contents(folder):
 @pytest.mark.parametrize("format", ["csv", "csv.gz", "parquet"])
 def test_the_seed_alone_decides_the_bytes(tmp_path, monkeypatch, format):
     for name, seed, threads in (("a", 1, 1), ("b", 1, 4), ("c", 2, 4)):
-        monkeypatch.setattr(dataset, "_THREADS", threads)
+        monkeypatch.setattr("pyarrow.cpu_count", lambda threads=threads: threads)
         simulate(tmp_path / name, seed=seed, format=format, **SMALL)
     first, same, other = (contents(tmp_path / name) for name in "abc")
     assert first == same
