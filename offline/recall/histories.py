@@ -13,6 +13,7 @@ from freshrank.core.lookup import number_keys
 from freshrank.core.rules import Rules
 from freshrank.core.state import (
     BRAND,
+    EXPOSURES,
     HEADER_WORDS,
     INTEREST,
     MAX_INTERESTS,
@@ -73,6 +74,14 @@ def apply_logged(user: User, event: Records, rules: Rules) -> None:
     apply_event(user, time, behavior, event["category"], event["brand"], rules)
 
 
+@inner_kernel
+def copy_as_planned(user: User, copy: User, rules: Rules) -> None:
+    """The interests as the stream reads them when it plans: it trusts no held event's time."""
+    copy_user(user, copy)
+    settle(copy, as_int(0), rules)
+    copy.header[0]["sizes"][EXPOSURES] = 0  # purchases, which order no key
+
+
 class Folded(NamedTuple):
     """All users at one moment."""
 
@@ -100,8 +109,7 @@ def _fold(
             while at < histories.starts[i + 1] and histories.events[at]["time"] < cuts[cut]:
                 apply_logged(user, histories.events[at], rules)
                 at += 1
-            copy_user(user, settled)
-            settle(settled, cuts[cut], rules)
+            copy_as_planned(user, settled, rules)
             start = ends[cut, i]
             ends[cut, i + 1] = pack(settled, words[cut], start) if sampled[i] else start
             for axis in range(BRAND + 1):

@@ -5,14 +5,13 @@ from typing import NamedTuple
 import numpy as np
 
 from freshrank.core.arrays import DAY, Ints, Longs, as_int, keep_best
-from freshrank.core.fold import settle
 from freshrank.core.ids import NO_ID
 from freshrank.core.jit import lean_kernel
 from freshrank.core.lookup import Index
 from freshrank.core.rules import Rules
-from freshrank.core.state import CATEGORY, User, clear, copy_user, new_user
+from freshrank.core.state import CATEGORY, User, clear, new_user
 from freshrank.core.taste import Pool, Taste, new_pool, weigh
-from freshrank.offline.recall.histories import Histories, apply_logged
+from freshrank.offline.recall.histories import Histories, apply_logged, copy_as_planned
 from freshrank.offline.recall.weighing import TOP
 
 FROZEN, LIVE, EVENTS = range(3)
@@ -55,8 +54,7 @@ def _count(
                     while events[applied]["time"] < moment:
                         apply_logged(user, events[applied], rules)
                         applied += 1
-                    copy_user(user, settled)
-                    settle(settled, moment, rules)
+                    copy_as_planned(user, settled, rules)
                     chosen, room.moments[kind] = as_int(0), moment
                     for place in range(weigh(settled, axis, index, taste, rules, pool)):
                         chosen = keep_best(room.best, chosen, pool.scores, place)
