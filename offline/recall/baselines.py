@@ -13,7 +13,7 @@ from freshrank.core.lookup import ABSENT, Index, find_all
 from freshrank.core.rules import Rules
 from freshrank.offline.catalog import AXES
 from freshrank.offline.recall.histories import Histories
-from freshrank.offline.recall.scores import Block, numbered_frame
+from freshrank.offline.recall.scores import Block, numbered_frame, ranked_rows
 from freshrank.offline.recall.sources.als import collect_factors, fit_on_spark
 from freshrank.offline.recall.weighing import TOP, Lists, top_lists
 from freshrank.schemas.settings import Settings
@@ -40,18 +40,13 @@ def _padded(lists: Longs) -> Longs:
     return np.pad(lists, ((0, 0), (0, TOP - lists.shape[1])), constant_values=ABSENT)
 
 
-def popular_lists(users: int, holders: Floats) -> Longs:
-    best = np.argsort(-holders, kind="stable")[: min(TOP, np.count_nonzero(holders))]
-    return _padded(np.tile(best, (users, 1)))
-
-
 def popular(held: csr_matrix, holders: Floats) -> Lists:
-    best = np.argsort(-holders, kind="stable")[: np.count_nonzero(holders)]
+    best = ranked_rows(holders)
     new = np.full((held.shape[0], TOP), ABSENT)
     for user, own in enumerate(np.split(held.indices, held.indptr[1:-1])):
         rows = np.setdiff1d(best[: TOP + len(own)], own, assume_unique=True)[:TOP]
         new[user, : len(rows)] = rows
-    return Lists(popular_lists(len(new), holders), new)
+    return Lists(_padded(np.tile(best[:TOP], (len(new), 1))), new)
 
 
 def best_rows(
@@ -71,8 +66,7 @@ def factor_lists(users: Floats, rows: Longs, keys: Floats, held: csr_matrix) -> 
 
 def reference_lists(scores: csr_matrix, holders: Floats) -> Longs:
     """A user with fewer than ten keys has the rest filled from the most popular."""
-    users, best = scores.shape[0], popular_lists(1, holders)[0]
-    best = best[best != ABSENT]
+    users, best = scores.shape[0], ranked_rows(holders)[:TOP]
     filler = csr_matrix((np.full(len(best), 1e-9), (0 * best, best)), (1, len(holders)))
     cells = scores.maximum(filler[np.zeros(users, int)]).tocoo()
     return top_lists(users, cells.row, cells.col, cells.data, holders)

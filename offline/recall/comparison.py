@@ -69,7 +69,7 @@ def _blends(
         costs = _costs(
             took["cpu_seconds"] + sum(seconds[name] for name in chosen),
             sum(getattr(part, "nbytes", 0) for part in taste),
-            partial(weigh_all, panel.states, test.users, axis, index, taste, rules, signals=False),
+            partial(weigh_all, panel.states, test.users, axis, index, taste, rules),
             len(test.users),
         )
         yield _Entry(method, panel.served(axis, taste, test), {"sources": chosen, **costs})
@@ -79,13 +79,12 @@ def _rival(
     panel: Panel, axis: int, test: Holdout, periods: Periods, split: int, seed: int
 ) -> _Entry:
     with progress(f"Tuning implicit's ALS by {AXES[axis]}"), stopwatch() as took:
-        als = tuned_als(panel, axis, periods, seed)
-        factors = task_at(panel, axis, split, test).fit(als, seed)
+        choice = tuned_als(panel, axis, periods, seed)
+        factors = task_at(panel, axis, split, test).fit(choice, seed)
     size = factors.keys.nbytes + factors.keys[0].nbytes * factors.everyone
     serve = partial(baselines.best_rows, factors.users, factors.rows, factors.keys)
     costs = _costs(took["cpu_seconds"], size, serve, len(test.users))
-    chosen = {name: getattr(als, name) for name in ("rank", "regularization", "confidence")}
-    return _Entry(_RIVAL, factors.lists(test), {"tuned": chosen, **costs})
+    return _Entry(_RIVAL, factors.lists(test), {"tuned": choice._asdict(), **costs})
 
 
 def compare_recall(

@@ -156,9 +156,7 @@ def open_panel(
             sample = scored.values().treeReduce(_Sample.join)
             histories = arrange(sample.events[np.argsort(sample.events["user"], kind="stable")])
             numbers = np.array([sample.numbers[user] for user in histories.users.tolist()])
-            states = fold_histories(histories, [split], np.ones(len(numbers), bool), rules)[
-                0
-            ].states
+            [(states, _)] = fold_histories(histories, [split], np.ones(len(numbers), bool), rules)
             holders = [each.astype(np.float32) for each in sample.holders]
             yield Panel(
                 everyone, scored.keys(), holders, histories, numbers, states, indexes, rules

@@ -69,7 +69,8 @@ def learn_recall(
                     names: list[str] = list(dict.fromkeys(settings.recall.sources))
                     learnt = {name: learn_source(name, tried, settings) for name in names}
                     tuned = tune(tried, learnt, axis, indexes[axis], periods.length, rules)
-                    tastes[axis], sources, holders[axis] = *tuned[:2], last.scores.holders
+                    tastes[axis], sources = tuned.taste, tuned.sources
+                    holders[axis] = last.scores.holders
                     fans[axis] = np.repeat(last.users, np.diff(last.held.indptr)), last.held.indices
                     report[AXES[axis]] = {
                         "periods": len(periods.starts),

@@ -4,10 +4,9 @@ It sees every user's whole history, and chooses among all keys.
 """
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
-from msgspec.structs import replace
 from scipy.sparse import csr_matrix
 
 from freshrank.core.arrays import Floats, Longs
@@ -19,12 +18,20 @@ from freshrank.offline.recall.sources.als import fit_locally
 from freshrank.offline.recall.weighing import Lists
 from freshrank.schemas.settings.training import AlsSettings
 
-# Tried one setting at a time, in this order, each with the best values so far of the others.
-_CHOICES = (
-    ("rank", (4, 8, 16, 32, 64)),
-    ("regularization", (1.0, 5.0, 20.0, 40.0, 100.0)),
-    ("confidence", (0.5, 1.0, 2.0, 5.0, 15.0)),
+# Tried a line at a time, each with the best values so far of the other settings.
+_CHOICES: tuple[list[dict[str, Any]], ...] = (
+    [{"rank": each} for each in (4, 8, 16, 32, 64)],
+    [{"regularization": each} for each in (1.0, 5.0, 20.0, 40.0, 100.0)],
+    [{"confidence": each} for each in (0.5, 1.0, 2.0, 5.0, 15.0)],
+    [{"confidence": each, "graded": False} for each in (2.0, 3.5, 7.0)],
 )
+
+
+class Choice(NamedTuple):
+    rank: int = 32
+    regularization: float = 20.0
+    confidence: float = 2.0
+    graded: bool = True
 
 
 class Factors(NamedTuple):
@@ -44,9 +51,12 @@ class Task(NamedTuple):
     places: Longs  # of the holdout's users in the scores
     test: Holdout
 
-    def fit(self, als: AlsSettings, seed: int) -> Factors:
+    def fit(self, choice: Choice, seed: int) -> Factors:
         rows = np.flatnonzero(self.scores.getnnz(axis=0))
-        model = fit_locally(self.scores[:, rows], als, seed)
+        als = AlsSettings(
+            rank=choice.rank, regularization=choice.regularization, confidence=choice.confidence
+        )
+        model = fit_locally(self.scores[:, rows], als, seed, graded=choice.graded)
         users = model.user_factors
         return Factors(users[self.places], rows, model.item_factors, len(users))
 
@@ -62,20 +72,20 @@ def task_at(panel: Panel, axis: int, cut: int, test: Holdout) -> Task:
     return Task(everyone.matrix[active] / np.float32(rules.unit), places, test)
 
 
-def tuned_als(panel: Panel, axis: int, periods: Periods, seed: int) -> AlsSettings:
+def tuned_als(panel: Panel, axis: int, periods: Periods, seed: int) -> Choice:
     """The settings with the best recall of new keys in the periods that validate the blend."""
     tests = {cut: panel.holdout(axis, cut, cut + periods.length) for cut in periods.starts}
     tasks = [task_at(panel, axis, cut, test) for cut, test in tests.items() if len(test.users)]
-    best = AlsSettings()
+    best = Choice()
     found = {best: _total_recall(tasks, best, seed)}
-    for name, values in _CHOICES:
-        for als in (replace(best, **{name: value}) for value in values):
-            if als not in found:
-                found[als] = _total_recall(tasks, als, seed)
+    for changes in _CHOICES:
+        for choice in (best._replace(**change) for change in changes):
+            if choice not in found:
+                found[choice] = _total_recall(tasks, choice, seed)
         best = max(found, key=found.__getitem__)
     return best
 
 
-def _total_recall(tasks: Sequence[Task], als: AlsSettings, seed: int) -> float:
-    recalls = (task.test.new_recalls(task.fit(als, seed).lists(task.test)) for task in tasks)
+def _total_recall(tasks: Sequence[Task], choice: Choice, seed: int) -> float:
+    recalls = (task.test.new_recalls(task.fit(choice, seed).lists(task.test)) for task in tasks)
     return float(sum(each.sum() for each in recalls))

@@ -50,6 +50,11 @@ class Scores:
         return int(self.holders.sum(dtype=np.float64))
 
 
+def ranked_rows(totals: Floats) -> Longs:
+    """The rows whose total is above 0, greatest first."""
+    return np.argsort(-totals, kind="stable")[: np.count_nonzero(totals)]
+
+
 def user_numbers(places: Longs, partition: int, partitions: int) -> Longs:
     """Spark ML needs ids of 32 bits, so users go by their places in their partitions."""
     return places * partitions + partition

@@ -1,5 +1,6 @@
 """One axis's taste: its sources and trends, and the blend that validation periods choose."""
 
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,10 +11,11 @@ from freshrank.core.rules import Rules
 from freshrank.core.taste import SIGNALS, Taste, plain_taste
 from freshrank.offline.recall.baselines import reference_lists
 from freshrank.offline.recall.blend import Examples, fit_blend, prior_weights
+from freshrank.offline.recall.scores import ranked_rows
 from freshrank.offline.recall.snapshots import Snapshot
 from freshrank.offline.recall.sources import SOURCES
 from freshrank.offline.recall.sources.learnt import Embedding, Learnt, Neighbors
-from freshrank.offline.recall.weighing import Weighed, hits_in, weigh_all
+from freshrank.offline.recall.weighing import hits_in, weigh_all
 from freshrank.schemas.settings import Settings
 
 _TRENDING = 28
@@ -46,11 +48,12 @@ def untuned_taste(snapshot: Snapshot, learnt: dict[str, Learnt]) -> tuple[Taste,
     holders = snapshot.scores.holders
     embeddings = {name: each for name, each in learnt.items() if isinstance(each, Embedding)}
     neighbors = {name: each for name, each in learnt.items() if isinstance(each, Neighbors)}
-    trending = np.argsort(-snapshot.trend, kind="stable")[:_TRENDING]
-    taste = plain_taste(len(holders))._replace(
+    taste = plain_taste(
+        len(holders)
+    )._replace(
         popularity=_unit_log(holders),
-        trend=_unit_log(10 * snapshot.trend),
-        trending=trending[snapshot.trend[trending] > 0].astype(np.int32),
+        trend=_unit_log(10 * snapshot.trend),  # so that fractions of a user still differ
+        trending=ranked_rows(snapshot.trend)[:_TRENDING].astype(np.int32),
         weights=prior_weights(len(learnt)).astype(np.float32),
     )
     if embeddings:
@@ -73,18 +76,15 @@ class Trial:
     def __init__(
         self, snapshot: Snapshot, axis: int, index: Index, rules: Rules, taste: Taste
     ) -> None:
-        self._states, self._axis, self._index = snapshot.states, axis, index
         self._rules, self._taste = rules, taste
         self.users = snapshot.returning
+        self._weigh = partial(weigh_all, snapshot.states, self.users, axis, index)
         self._held, self._touched = snapshot.held[self.users], snapshot.touched[self.users]
         self._wanted: Longs = self._touched.getnnz(axis=1)
 
-    def _weigh(self, taste: Taste, reference: bool) -> Weighed:
-        rules = self._rules._replace(reference=reference)
-        return weigh_all(self._states, self.users, self._axis, self._index, taste, rules)
-
     def examples(self, half_life: float) -> Examples:
-        weighed = self._weigh(self._taste._replace(half_life=half_life), reference=False)
+        taste = self._taste._replace(half_life=half_life)
+        weighed = self._weigh(taste, self._rules._replace(reference=False), signals=True)
         touched = np.asarray(self._touched[weighed.users, weighed.rows]).ravel()
         # Recall is a share of each user's keys, so a busy user's keys count for less each.
         weights = np.where(touched, self._wanted.mean() / self._wanted[weighed.users], 1)
@@ -93,7 +93,7 @@ class Trial:
     def total_recalls(self, tuned: Taste) -> Floats:
         """The sums of the users' recall@10: as they would be served, and by the reference score."""
         taste = self._taste._replace(weights=tuned.weights, half_life=tuned.half_life)
-        ours = self._weigh(taste, self._rules.reference).lists(taste)
+        ours = self._weigh(taste, self._rules).lists(taste)
         lists = (ours, reference_lists(self._held, taste.popularity))
         return np.array(
             [hits_in(top, self._touched).sum(axis=1) @ (1 / self._wanted) for top in lists]

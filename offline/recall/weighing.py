@@ -87,9 +87,9 @@ def weigh_all(
     index: Index,
     taste: Taste,
     rules: Rules,
-    signals: bool = True,
+    signals: bool = False,
 ) -> Weighed:
-    """Weighs the settled states at the places `users`."""
+    """Weighs the settled states at the places `users`. Their `signals` are kept if asked for."""
     pool = new_pool(taste)
     size = len(users) * len(pool.keys)
     out = Weighed(

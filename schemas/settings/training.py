@@ -22,7 +22,7 @@ class AlsSettings(Section, frozen=True):
     rank: Rank = 32
     iterations: Count = 10
     regularization: Annotated[float, Meta(gt=0)] = 20.0
-    confidence: Annotated[float, Meta(gt=0)] = 2.0
+    confidence: Annotated[float, Meta(gt=0)] = 3.5
 
     def __post_init__(self) -> None:
         if (self.feedback, self.engine) == ("explicit", "local"):

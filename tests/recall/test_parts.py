@@ -6,16 +6,21 @@ from scipy.sparse import csr_matrix
 from scipy.special import expit
 
 from freshrank.core.arrays import DAY, HOUR
+from freshrank.core.rules import rules_from
+from freshrank.core.state import MAX_INTERESTS
 from freshrank.core.taste import SIGNALS
 from freshrank.offline.recall.blend import Examples, fit_blend, prior_weights, sensible_weights
+from freshrank.offline.recall.histories import EVENT, arrange, fold_histories
 from freshrank.offline.recall.holdout import Holdout
 from freshrank.offline.recall.periods import plan_periods
-from freshrank.offline.recall.sources.als import engine
+from freshrank.offline.recall.sources.als import engine, fit_locally
 from freshrank.offline.recall.sources.learnt import LINKS, folded_in
 from freshrank.offline.recall.weighing import Lists
 from freshrank.offline.survey import Survey
+from freshrank.schemas.settings import Settings
 from freshrank.schemas.settings.training import AlsSettings
-from tests.recall.logs import START
+from tests.recall.logs import BUY, PV, RULES, START
+from tests.streaming.pipeline import changed
 
 
 def periods_of(times, users=100, until=None):
@@ -42,6 +47,26 @@ def test_stray_times_move_no_period(step):
     times = np.arange(START, START + 10 * DAY, step)
     strays = np.resize([60, START + 400 * DAY, START + 3000 * DAY], max(2, len(times) // 25))
     assert periods_of([*times, *strays]) == periods_of(times)
+
+
+def fold_one(events, rules=RULES):
+    """An event is (time, behaviour, key), and names that key on both axes."""
+    events = np.array([(1, key, key, time, kind) for time, kind, key in events], EVENT)
+    return fold_histories(arrange(events), [2**32], np.ones(1, bool), rules)[0]
+
+
+def test_purchases_that_fatigue_remembers_do_not_overflow_a_full_state():
+    purchases = [(START, BUY, key) for key in range(1, MAX_INTERESTS + 1)]
+    damping = rules_from(changed(Settings(), "fatigue", purchase_factor=0.5))
+    states = fold_one(purchases, damping).states
+    assert states.starts[-1] == len(states.words)
+    np.testing.assert_equal(tuple(states), tuple(fold_one(purchases).states))
+
+
+def test_a_lone_event_after_a_long_gap_takes_the_users_clock_as_in_the_stream():
+    events = [(START, PV, 1), (START + 20 * DAY, PV, 2)]
+    assert fold_one(events).holdings[0]["time"].tolist() == [START, START]
+    assert fold_one([*events, events[-1]]).holdings[0]["time"].tolist() == [START, START + 20 * DAY]
 
 
 def examples_from(weights, rows):
@@ -88,6 +113,14 @@ def test_links_are_the_nearest_other_rows_that_users_hold():
     affinities[:, 0] = affinities[np.diag_indices(60)] = -1
     assert (links[0] == -1).all()
     assert links[1:].tolist() == np.argsort(-affinities)[1:, :LINKS].tolist()
+
+
+def test_only_graded_als_cares_how_often_a_key_was_touched():
+    scores = csr_matrix(np.random.default_rng(0).poisson(1, (30, 20)).astype(np.float32))
+    als = AlsSettings(rank=4, regularization=1)
+    for graded in (False, True):
+        fits = [fit_locally(each, als, 0, graded=graded) for each in (scores, scores.sign())]
+        assert np.allclose(fits[0].item_factors, fits[1].item_factors) != graded
 
 
 def test_the_engine_follows_size_feedback_and_the_setting():

@@ -41,9 +41,12 @@ def learn(scores: Scores, settings: Settings) -> Embedding:
     return folded_in(factors, als.regularization)
 
 
-def fit_locally(matrix: csr_matrix, als: AlsSettings, seed: int) -> AlternatingLeastSquares:
+def fit_locally(
+    matrix: csr_matrix, als: AlsSettings, seed: int, *, graded: bool = False
+) -> AlternatingLeastSquares:
+    """Every pair has the same confidence, unless it is `graded` by the log of its score."""
     confidences = matrix.copy()
-    confidences.data = als.confidence * (1 + np.log1p(matrix.data))
+    confidences.data = als.confidence * (1 + graded * np.log1p(matrix.data))
     model = AlternatingLeastSquares(
         als.rank, als.regularization, iterations=als.iterations, random_state=seed
     )
@@ -62,8 +65,7 @@ def spark_problem(
     # Spark ML multiplies the penalty by each user's or key's number of scores.
     penalty = als.regularization / math.sqrt(MAX_INTERESTS * per_key)
     # It also adds 1 to a confidence, and takes a rating of 0 for a dislike.
-    confidence = als.confidence * (1 + functions.log1p("score"))
-    ratings = frame.withColumn("score", functions.greatest(confidence - 1, functions.lit(1e-3)))
+    ratings = frame.withColumn("score", functions.lit(max(als.confidence - 1, 1e-3)))
     return estimator.setImplicitPrefs(True).setRegParam(penalty), ratings
 
 

@@ -7,6 +7,7 @@ from implicit.cpu.topk import topk
 
 from freshrank.core.arrays import Floats, Ints
 from freshrank.core.lookup import ABSENT
+from freshrank.offline.recall.scores import ranked_rows
 
 LINKS = 6
 # Only keys this popular have links, and are linked to. It bounds the work for any catalog.
@@ -32,7 +33,7 @@ class Embedding(NamedTuple):
     def links(self, holders: Floats) -> Ints:
         """For each row, what a user who has that row alone would like most."""
         links = np.full((len(holders), LINKS), ABSENT, np.int32)
-        popular = np.argsort(-holders, kind="stable")[: np.count_nonzero(holders)]
+        popular = ranked_rows(holders)
         rows, targets = popular[:_LINKED_FROM], popular[:_LINKED_TO]
         count = min(LINKS + 1, len(targets))
         if count > 1:
