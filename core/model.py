@@ -1,6 +1,7 @@
 """Everything that one model version holds."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import pyarrow as pa
 from xxhash import xxh32_intdigest
@@ -12,8 +13,6 @@ from freshrank.core.profiles import Profiles
 from freshrank.core.reranking import Reranker
 from freshrank.core.taste import Taste
 from freshrank.schemas.messages import Id
-
-_INTEGERS = pa.int64()
 
 
 @dataclass(frozen=True)
@@ -37,6 +36,17 @@ class Model:
         """Marks the recall plans made for these lists of this version. Never 0: that is no plan."""
         return xxh32_intdigest(self.version.encode(), self.lists_digest) | 2
 
+    def ad_ids(self, rows: Ints) -> list[Id]:
+        """As they were given."""
+        keys: list[int] = self.catalog.lookup.keys[rows].tolist()
+        if self._has_integer_ads and min(keys, default=0) >= 0:  # such an id is its own key
+            return list(keys)
+        return given_ids(self.ad_labels, rows)
+
+    @cached_property
+    def _has_integer_ads(self) -> bool:
+        return bool(pa.types.is_integer(self.ad_labels["id"].type))
+
     @property
     def predicts_clicks(self) -> bool:
         return len(self.linear.weights) > 0
@@ -47,10 +57,7 @@ def given_ids(labels: pa.Table, rows: Ints) -> list[Id]:
 
     Where live changes have mixed integers with text, `id` is text and `integer` marks the former.
     """
-    column = labels["id"]
-    if column.type == _INTEGERS and column.num_chunks == 1 and not column.null_count:
-        return list(column.chunk(0).to_numpy()[rows].tolist())  # far quicker for a few rows
-    taken = column.take(rows)
+    taken = labels["id"].take(rows)
     ids: list[Id] = taken.to_pylist() if taken.null_count else taken.to_numpy().tolist()
     if "integer" in labels.column_names:
         marks = labels["integer"].take(rows).to_pylist()

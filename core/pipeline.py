@@ -24,6 +24,7 @@ from freshrank.core.ids import NO_ID
 from freshrank.core.jit import inner_kernel, lean_kernel
 from freshrank.core.linear import Linear
 from freshrank.core.lookup import ABSENT
+from freshrank.core.profiles import segment_of
 from freshrank.core.recall import CANDIDATES, Planner, make_plan
 from freshrank.core.reranking import SHORTLIST, fill_recent
 from freshrank.core.rules import Rules
@@ -56,7 +57,6 @@ class Batch(NamedTuple):
     queries: Records
     states: States
     profiles: Records
-    segments: Ints
     wishes: Wishes
     offers: Offers
     wall_clock: int
@@ -127,7 +127,7 @@ def _make_list(
         elif source == _OWN:
             count = take_own(rows[listed(wish, as_int(OWN_ADS))], user, catalog, sieve, found)
         elif source == _RECALL:
-            count = expand_plan(user, as_int(batch.segments[i]), catalog, sieve, found)
+            count = expand_plan(user, segment_of(batch.profiles[i]), catalog, sieve, found)
         if source == _FILL or (source == _RECALL and included and count < CANDIDATES):
             fitting = limited and source == _FILL
             limit = start + (wanted - chosen if fitting else CANDIDATES)

@@ -6,13 +6,14 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from freshrank.core.arrays import Ints, Records, mix
+from freshrank.core.arrays import Ints, Records, as_int, mix
 from freshrank.core.ids import id_key
+from freshrank.core.jit import inner_kernel, kernel
 from freshrank.core.lookup import Index, build_index, find_all
 from freshrank.schemas.tables import PROFILE_FIELDS
 
 _MAX_VALUES = 30_000
-_SEGMENT_FIELDS = [PROFILE_FIELDS.index(name) for name in ("final_gender_code", "age_level")]
+_GENDER, _AGE = map(PROFILE_FIELDS.index, ("final_gender_code", "age_level"))
 _SEGMENT_VALUES = 16
 SEGMENTS = _SEGMENT_VALUES**2
 KEPT = -1
@@ -56,14 +57,23 @@ def encode_values(values: pa.Array, trained: list[str]) -> Records:
 
 def profile_codes(profiles: Profiles, users: Records) -> Records:
     # An absent user's row is -1, the last.
-    codes = profiles.codes[find_all(profiles.lookup, users)]
+    codes = profiles.codes.take(find_all(profiles.lookup, users), axis=0)
     if profiles.overrides is None:
         return codes
     changed = profiles.overrides.codes[find_all(profiles.overrides.lookup, users)]
     return np.where(changed == KEPT, codes, changed)
 
 
+@inner_kernel
+def segment_of(codes: Records) -> int:
+    """A profile's segment: its gender and age level."""
+    last = _SEGMENT_VALUES - 1
+    return min(as_int(codes[_GENDER]), last) * _SEGMENT_VALUES + min(as_int(codes[_AGE]), last)
+
+
+@kernel
 def segments(codes: Records) -> Ints:
-    """Each profile's segment: its gender and age level."""
-    gender, age = np.minimum(codes[:, _SEGMENT_FIELDS], _SEGMENT_VALUES - 1).T.astype(np.int32)
-    return np.asarray(gender * _SEGMENT_VALUES + age, np.int32)
+    found = np.empty(len(codes), np.int32)
+    for i in range(len(codes)):
+        found[i] = segment_of(codes[i])
+    return found

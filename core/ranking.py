@@ -23,7 +23,7 @@ from freshrank.core.pipeline import (
     Room,
     run_batch,
 )
-from freshrank.core.profiles import profile_codes, segments
+from freshrank.core.profiles import profile_codes
 from freshrank.core.recall import CANDIDATES, new_planner
 from freshrank.core.reranking import SHORTLIST, Rerank, Shortlist, new_recent, open_reranker
 from freshrank.core.rules import Rules
@@ -67,12 +67,10 @@ class Ranker:
         exported: Offers | None = None,
     ) -> Ranked:
         """A query's exported ads are its answer, if enough of them may be served."""
-        profiles = profile_codes(self.model.profiles, queries["user"])
         batch = Batch(
             queries,
             states,
-            profiles,
-            segments(profiles),
+            profile_codes(self.model.profiles, queries["user"]),
             wishes or plain_wishes(len(queries)),
             exported or no_offers(len(queries)),
             wall_clock,
@@ -105,17 +103,20 @@ class Ranker:
         )
 
     def _run(self, batch: Batch, most: Ints) -> Ranked:
-        size, queries = int(most.sum()), len(batch.queries)
+        size, queries = sum(most.tolist()), len(batch.queries)
         out = Ranked(
             np.zeros(queries + 1, np.int64),
             np.empty(size, np.int32),
             np.empty(size, np.float32),
             np.empty(size, np.int32),
             np.empty((size, len(FIELDS)), np.int32),
-            np.ones(size, np.float32),
+            np.empty(size, np.float32),
             np.empty(queries, np.int32),
             np.empty(queries, np.int64),
         )
+        out.propensities.fill(1)
         run_batch(batch, self.model.catalog, self.model.linear, self.rules, self._room, out)
         used = out.starts[-1]
+        if used == size:
+            return out
         return Ranked._make((out.starts, *(column[:used] for column in out[1:-2]), *out[-2:]))

@@ -4,6 +4,7 @@ Only the recall plan depends on a model version, so a model switch needs no rebu
 """
 
 from collections.abc import Sequence
+from itertools import accumulate
 from typing import NamedTuple
 
 import numpy as np
@@ -89,9 +90,8 @@ class States(NamedTuple):
 def join_states(values: Sequence[bytes | None]) -> States:
     # A value that is not whole words cannot be ours: one zero word makes `unpack` refuse it.
     parts = [b"" if not value else bytes(4) if len(value) & 3 else value for value in values]
-    starts = np.zeros(len(parts) + 1, np.int64)
-    np.cumsum(np.fromiter(map(len, parts), np.int64, len(parts)) >> 2, out=starts[1:])
-    return States(np.frombuffer(bytearray().join(parts), np.uint32), starts)
+    starts = np.fromiter(accumulate(map(len, parts), initial=0), np.int64, len(parts) + 1)
+    return States(np.frombuffer(bytearray().join(parts), np.uint32), starts >> 2)
 
 
 def split_states(states: States) -> list[bytes]:

@@ -44,12 +44,14 @@ class Wishes(NamedTuple):
     prices: Floats  # by ad, packed close for a quick scan; empty if no wish has a price range
 
 
+_NO_ROWS, _NO_FLOATS = np.zeros(0, np.int32), np.zeros(0, np.float32)
+_NO_EVENTS, _NO_WISH = np.zeros(0, SESSION_EVENT), np.zeros(1, WISH)
+_NO_WISH["sizes"] = NOT_GIVEN
+
+
 def plain_wishes(queries: int, records: int = 1) -> Wishes:
-    wishes = np.zeros(records, WISH)
-    wishes["sizes"] = NOT_GIVEN
-    places, seeds = np.zeros(queries, np.int32), np.full(queries, NO_ID, np.int64)
-    rows, events = np.zeros(0, np.int32), np.zeros(0, SESSION_EVENT)
-    return Wishes(places, wishes, rows, events, seeds, np.zeros(0, np.float32))
+    places, seeds = np.zeros(queries, np.int32), np.array([NO_ID] * queries, np.int64)
+    return Wishes(places, _NO_WISH.repeat(records), _NO_ROWS, _NO_EVENTS, seeds, _NO_FLOATS)
 
 
 @inner_kernel
@@ -69,5 +71,4 @@ class Offers(NamedTuple):
 
 
 def no_offers(queries: int) -> Offers:
-    none = np.zeros(0, np.int32)
-    return Offers(np.zeros(queries + 1, np.int64), none, np.zeros(0, np.float32), none)
+    return Offers(np.zeros(queries + 1, np.int64), _NO_ROWS, _NO_FLOATS, _NO_ROWS)

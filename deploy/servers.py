@@ -60,9 +60,12 @@ def _kafka(server: Server, layout: Layout, folder: Path) -> Launch:
         **layout.options.kafka_properties,
     }
     _configure(folder / "server.properties", server, [f"{k}={v}" for k, v in properties.items()])
+    heap = "400m" if layout.cluster else "1g"
     java = [
         str(java_home() / "bin" / "java"),
-        "-Xmx400m" if layout.cluster else "-Xmx1g",
+        # A heap that may shrink does, and then its collections pause requests every second.
+        f"-Xms{heap}",
+        f"-Xmx{heap}",
         "-XX:+ExitOnOutOfMemoryError",
         f"-Dlog4j2.configurationFile={Path(__file__).with_name('kafka-log4j2.properties')}",
     ]

@@ -1,6 +1,5 @@
 """The serving process's Prometheus metrics. `via` is the way a request came: topic or http."""
 
-import collections
 import time
 from bisect import bisect_left
 from collections.abc import Callable, Sequence
@@ -65,9 +64,9 @@ def counted(answer: Answer, via: str) -> Answer:
             _topic_latencies[bisect_left(_BUCKETS, took)] += len(responses)
             if refused:  # HTTP counts its errors as it replies
                 ERRORS.labels(via, "bad-request").inc(refused)
-        reasons = filter(None, map(attrgetter("fallback"), responses))
-        for reason, count in collections.Counter(reasons).items():
-            _FALLBACKS.labels(via, reason).inc(count)
+        reasons = [it.fallback for it in responses if it.fallback]
+        for reason in set(reasons):
+            _FALLBACKS.labels(via, reason).inc(reasons.count(reason))
         return responses
 
     return answer_and_count

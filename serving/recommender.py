@@ -3,14 +3,14 @@
 import logging
 import time
 from collections.abc import Callable, Sequence
-from typing import Literal, Protocol
+from typing import Literal
 
 import numpy as np
 
 from freshrank.core.arrays import Longs, Records
 from freshrank.core.candidates import EXPLORED
-from freshrank.core.ids import NO_ID, id_keys
-from freshrank.core.model import Model, given_ids
+from freshrank.core.ids import NO_ID, id_key
+from freshrank.core.model import Model
 from freshrank.core.ranking import EXPORTED, KNOWN, QUERY, UNREADABLE, Ranked, Ranker
 from freshrank.core.rules import rules_from
 from freshrank.core.state import STAMP_BYTES, join_states
@@ -22,7 +22,7 @@ from freshrank.serving.metrics import STAGES
 from freshrank.serving.reasons import explain
 from freshrank.serving.requests import refusal
 from freshrank.serving.wishes import WishReader
-from freshrank.stores.models import LiveModel
+from freshrank.stores.models import Live, LiveModel
 from freshrank.stores.redis_client import (
     REDIS_ERRORS,
     Client,
@@ -37,12 +37,8 @@ log = logging.getLogger(__name__)
 # Also how long Redis is left alone after it fails, so that answers do not each wait for it.
 _REDIS_PATIENCE_SECONDS = 1.0
 # `ctr` has nine decimals, and stays clear of 0 and 1 so that it has a logit.
-_DIGITS, _LEAST_RATE = 9, 1e-9
+_STEPS = np.float64(10**9)
 _EVENTS = slice(STAMP_BYTES.stop, STAMP_BYTES.stop + 8)  # a state's count of events
-
-
-class Live(Protocol):
-    def current(self) -> Model: ...
 
 
 # Told of each batch's ranked requests, with their QUERY records. Refused requests are left out.
@@ -75,11 +71,9 @@ class Recommender:
                 refusal(it.id, it.user, faults[i]) if i in faults else next(others)
                 for i, it in enumerate(requests)
             ]
-        queries = np.empty(len(requests), QUERY)
-        queries["user"] = users = id_keys([request.user for request in requests])[0]
-        queries["slot"] = id_keys([request.slot for request in requests])[0]
-        queries["time"] = [request.time or 0 for request in requests]
-        queries["count"] = [request.n for request in requests]
+        asked = [(id_key(it.user), id_key(it.slot), it.time or 0, it.n) for it in requests]
+        queries = np.array(asked, QUERY)
+        users = queries["user"]
         watch.lap("parse")
         stored = self._read(self._keys.states(users))
         states = join_states(stored or [None] * len(requests))
@@ -93,7 +87,7 @@ class Recommender:
         standing = (
             ranked.standing if stored else np.where(users == NO_ID, ranked.standing, UNREADABLE)
         )
-        for i in np.flatnonzero(standing != KNOWN).tolist():
+        for i in (standing != KNOWN).nonzero()[0].tolist():
             if standing[i] == EXPORTED:
                 responses[i].model, responses[i].fallback = versions[i], "exported"
             else:
@@ -136,9 +130,10 @@ class Recommender:
 
 
 def _responses(model: Model, requests: Sequence[Request], ranked: Ranked) -> list[Response]:
-    rates = ranked.scores.astype(np.float64).round(_DIGITS).clip(_LEAST_RATE, 1 - _LEAST_RATE)
-    items = list(map(Item, given_ids(model.ad_labels, ranked.ads), rates.tolist()))
-    for at in np.flatnonzero(ranked.origins == EXPLORED).tolist():
+    rates = np.rint(ranked.scores * _STEPS)
+    rates = np.minimum(np.maximum(rates, 1), _STEPS - 1) / _STEPS
+    items = list(map(Item, model.ad_ids(ranked.ads), rates.tolist()))
+    for at in (ranked.origins == EXPLORED).nonzero()[0].tolist():
         items[at].propensity = float(f"{ranked.propensities[at]:.6g}")
     if any(asking := [request.explain for request in requests]):
         places = np.flatnonzero(np.repeat(asking, np.diff(ranked.starts)))

@@ -91,7 +91,7 @@ def serve_topic(
     # Full collections would walk numba's heap, and threads would wait 5 ms for each other.
     gc.freeze()
     gc.set_threshold(20_000)
-    sys.setswitchinterval(0.0005)
+    sys.setswitchinterval(0.0001)
     while not stopping():
         try:
             _consume(settings, answer, on_ready, stopping)
@@ -106,7 +106,8 @@ def _consume(
     kafka.ensure_topics(settings, "requests", "responses")
     topic, encode = settings.kafka.topic("responses"), msgspec.json.Encoder().encode
     with (
-        closing(kafka.producer(settings)) as producer,
+        # Clients drop a repeated answer, so the cost of idempotence would buy nothing.
+        closing(kafka.producer(settings, enable_idempotence=False, acks="all")) as producer,
         closing(_join(settings)) as consumer,
         ThreadPoolExecutor(1) as ranking,
     ):

@@ -1,36 +1,41 @@
 """Prometheus metrics that the long-running parts have in common. Make each once, on import."""
 
-from collections.abc import Callable
+from collections import defaultdict
+from collections.abc import Iterator
 from time import perf_counter
 
-from prometheus_client import Counter, Gauge
+from prometheus_client import REGISTRY, Counter, Gauge
+from prometheus_client.core import CounterMetricFamily, Metric
+from prometheus_client.registry import Collector
 
 
 class Stopwatch:
     """`lap(stage)` charges the time since the last lap, or since the start, to that stage."""
 
-    def __init__(self, charge: Callable[[str, float], None]) -> None:
-        self._charge, self._since = charge, perf_counter()
+    def __init__(self, seconds: defaultdict[str, float]) -> None:
+        self._seconds, self._since = seconds, perf_counter()
 
     def lap(self, stage: str) -> None:
         before, self._since = self._since, perf_counter()
-        self._charge(stage, self._since - before)
+        self._seconds[stage] += self._since - before
 
 
-class Stages:
-    """Where a part's time goes."""
+class Stages(Collector):
+    """Where a part's time goes. Plain sums, because a Counter's lock would slow each request."""
 
     def __init__(self, part: str) -> None:
-        self._seconds = Counter(f"freshrank_{part}_stage_seconds", "Time by stage.", ["stage"])
-        self._by_stage: dict[str, Counter] = {}  # quicker than `labels`, which takes a lock
+        self._name = f"freshrank_{part}_stage_seconds"
+        self._seconds = defaultdict[str, float](float)
+        REGISTRY.register(self)
 
     def stopwatch(self) -> Stopwatch:
-        return Stopwatch(self._charge)
+        return Stopwatch(self._seconds)
 
-    def _charge(self, stage: str, seconds: float) -> None:
-        if stage not in self._by_stage:
-            self._by_stage[stage] = self._seconds.labels(stage)
-        self._by_stage[stage].inc(seconds)
+    def collect(self) -> Iterator[Metric]:
+        family = CounterMetricFamily(self._name, "Time by stage.", labels=["stage"])
+        for stage, seconds in self._seconds.copy().items():
+            family.add_metric([stage], seconds)
+        yield family
 
 
 class Meter(Stages):

@@ -39,8 +39,7 @@ class Keys:
         self._stems = [self.pattern.replace("*", tag).encode() for tag in _tags(self.shards)]
 
     def shards_of(self, users: NDArray[np.int64]) -> NDArray[np.int32]:
-        spread = (users.view(np.uint64) * _SPREAD) >> np.uint64(32)
-        return ((spread * np.uint64(self.shards)) >> np.uint64(32)).astype(np.int32)
+        return ((users.view(np.uint64) * _SPREAD >> 32) * self.shards >> 32).astype(np.int32)
 
     def shard_of(self, user: int) -> int:
         return int(self.shards_of(np.array([user], np.int64))[0])

@@ -65,7 +65,7 @@ class Writer:
 
     def start_stopwatch(self) -> Stopwatch:
         """Its laps, the caller's too, go to Redis after the next chunk."""
-        self._watch = Stopwatch(self._charge)
+        self._watch = Stopwatch(self._spent)
         return self._watch
 
     def write(self, chunk: Chunk, updater: Updater) -> None:
@@ -101,9 +101,6 @@ class Writer:
             delays_ms = time.time_ns() // 1_000_000 - np.concatenate(chunk.sent_ms)
             self._timings.add(self._spent, delays_ms, np.concatenate(chunk.sizes))
             self._spent.clear()
-
-    def _charge(self, stage: str, seconds: float) -> None:
-        self._spent[stage] += seconds
 
     def _check_continuity(self, chunk: Chunk, snapshot: Snapshot, checked: set[int]) -> None:
         lane, applied = chunk.lane, snapshot.ledger.applied(chunk.lane.name)

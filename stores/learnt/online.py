@@ -4,7 +4,6 @@ import dataclasses
 import logging
 import threading
 import weakref
-from typing import Protocol
 
 import numpy as np
 
@@ -12,13 +11,10 @@ from freshrank.core.cold_start import GUESSED_CTR, starting_linear
 from freshrank.core.model import Model
 from freshrank.schemas.settings import Settings
 from freshrank.stores.learnt.follower import Copy, Follower
+from freshrank.stores.models import Live
 
 _log = logging.getLogger(__name__)
 _POLL_SECONDS = 0.1
-
-
-class _Live(Protocol):
-    def current(self) -> Model: ...
 
 
 class OnlineModel:
@@ -27,7 +23,7 @@ class OnlineModel:
     Each change makes a new Model, so that a batch of requests sees one state throughout.
     """
 
-    def __init__(self, settings: Settings, live: _Live) -> None:
+    def __init__(self, settings: Settings, live: Live) -> None:
         self._live, self._with_weights = live, settings.learn.serve
         self._pair: tuple[Model, Model] | None = None  # the live model, and what was made of it
         self._made_from: tuple[Copy | None, int] = (None, 0)

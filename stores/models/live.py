@@ -4,6 +4,7 @@ import logging
 import threading
 import time
 import weakref
+from typing import Protocol
 
 from freshrank.core.amending import compile_amending
 from freshrank.core.model import Model
@@ -18,6 +19,10 @@ _POLL_SECONDS = 0.5
 _RETRY_SECONDS = 30  # a refused version may have been restored
 # Applying changes copies arrays as long as the catalog. Resting keeps that to a tenth of a core.
 _REST_FACTOR, _LONGEST_REST_SECONDS = 9, 5
+
+
+class Live(Protocol):
+    def current(self) -> Model: ...
 
 
 class LiveModel:

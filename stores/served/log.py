@@ -21,9 +21,9 @@ from freshrank.stores.served.records import Served, encode, pack
 
 _log = logging.getLogger(__name__)
 _DROPPED = Counter("freshrank_served_dropped_requests", "Answers that could not be logged.")
-# Each send holds up requests, so sends are few. An anonymous request joins only feedback that
-# comes after its record, so that one waits less.
-_GATHER_SECONDS, _MORE_SECONDS = 0.05, 0.35
+# This thread's work holds up requests, so it packs in short steps and sends seldom. An anonymous
+# request joins only feedback that comes after its record, so that one goes after the first step.
+_STEP_SECONDS, _SEND_SECONDS = 0.04, 0.8
 _CLOSE_SECONDS, _RETRY_SECONDS = 5, 1
 # A record that is sent twice is joined once, so there is no need for idempotence.
 _PRODUCER = {
@@ -53,7 +53,7 @@ class ServedLog:
         self._waiting: list[_Batch] = []
         self._load, self._lock = 0, threading.Lock()
         self._due, self._closed = threading.Event(), not settings.learn.enabled
-        self._urgent = threading.Event()
+        self._urgent = False
         self._producer: Any = None
         self._failing = False
         self._thread = threading.Thread(None, self._run, "served-log", daemon=True)
@@ -69,7 +69,6 @@ class ServedLog:
         """Sends what is waiting, if Kafka takes it soon."""
         self._closed = True
         self._due.set()
-        self._urgent.set()
         self._thread.join(_CLOSE_SECONDS)
 
     def __call__(
@@ -82,14 +81,14 @@ class ServedLog:
             if self._load > _MOST_WAITING:
                 _DROPPED.inc(len(ids))
                 return
-            if not self._waiting:
+            if not self._load:
                 self._due.set()
             self._waiting.append(
                 _Batch(model.version, model.catalog.lookup.keys, ids, queries, ranked)
             )
             self._load += len(ranked.ads) + len(ids) + 10
             if self._load > _PLENTY or any(request.user is None for request in requests):
-                self._urgent.set()
+                self._urgent = True
 
     def _run(self) -> None:
         if self._closed:
@@ -97,28 +96,36 @@ class ServedLog:
         self._send([])  # connects before the first answer
         while self._waiting or not self._closed:
             self._due.wait()
-            time.sleep(_RETRY_SECONDS if self._failing else _GATHER_SECONDS)
-            self._urgent.wait(_MORE_SECONDS)
-            with self._lock:
-                batches, self._waiting, self._load = self._waiting, [], 0
-                self._due.clear()
-                self._urgent.clear()
-            if batches:
-                self._send(batches)
+            if parts := self._gather():
+                self._send(parts)
+            if self._failing and not self._closed:
+                time.sleep(_RETRY_SECONDS)
         if self._producer:
             self._producer.close()
 
-    def _send(self, batches: list[_Batch]) -> None:
+    def _gather(self) -> list[Served]:
+        parts, deadline, is_last = list[Served](), time.monotonic() + _SEND_SECONDS, False
+        while not is_last:
+            time.sleep(_STEP_SECONDS)
+            with self._lock:
+                batches, self._waiting = self._waiting, []
+                if is_last := self._urgent or self._closed or time.monotonic() > deadline:
+                    self._load, self._urgent = 0, False
+                    self._due.clear()
+            parts += self._packed(batches)
+        return parts
+
+    def _send(self, parts: list[Served]) -> None:
         topic = self._settings.kafka.topic("served")
         try:
             if self._failing or self._producer is None:
                 kafka.ensure_topics(self._settings, "served")
             self._producer = self._producer or kafka.producer(self._settings, **_PRODUCER)
             # `send` has no back-pressure, so waiting here is what bounds the memory.
-            for sent in [self._producer.send(topic, record) for record in self._records(batches)]:
+            for sent in [self._producer.send(topic, record) for record in _records(parts)]:
                 sent.get()
         except Exception as error:  # were this thread to end, all learning would, in silence
-            _DROPPED.inc(sum(len(batch.ids) for batch in batches))
+            _DROPPED.inc(sum(len(part.requests) for part in parts))
             if not self._failing:
                 _log.warning("Answers are not logged for learning for now: %r", error)
             self._failing = True
@@ -127,7 +134,7 @@ class ServedLog:
             _log.info("Answers are logged for learning again.")
         self._failing = False
 
-    def _records(self, batches: list[_Batch]) -> Iterator[bytes]:
+    def _packed(self, batches: list[_Batch]) -> Iterator[Served]:
         for version, group in itertools.groupby(batches, lambda batch: batch.version):
             own = list(group)
             ranked = [batch.ranked for batch in own]
@@ -146,4 +153,12 @@ class ServedLog:
                 np.concatenate([it.fields for it in ranked]),
                 np.concatenate([it.propensities for it in ranked]),
             )
-            yield from encode(Served(version, self._arm, *packed))
+            yield Served(version, self._arm, *packed)
+
+
+def _records(parts: list[Served]) -> Iterator[bytes]:
+    for labels, group in itertools.groupby(parts, lambda part: (part.version, part.arm)):
+        requests, items = zip(*((part.requests, part.items) for part in group), strict=True)
+        # Joining bytes is far quicker than joining records.
+        joined = (np.frombuffer(b"".join(own), own[0].dtype) for own in (requests, items))
+        yield from encode(Served(*labels, *joined))
