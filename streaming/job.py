@@ -41,7 +41,7 @@ _PASSING = (
     PySparkException,
     Py4JJavaError,
 )
-_WATCH_SECONDS, _CATCH_UP_WATCH_SECONDS = 1.0, 0.2
+_WATCH_SECONDS, _GLANCE_SECONDS = 1.0, 0.05
 _RETRY_SECONDS = 0.3
 # Only --until-caught-up gives up, and only after this long without progress.
 _PATIENCE_SECONDS = 600
@@ -170,21 +170,27 @@ class _Job:
         self._report(self.standing)
 
     def _watch(self, query: StreamingQuery, checker: Reconciler) -> None:
-        started_from = self.standing.positions
-        caught_up = False
+        started_from, read = self.standing.positions, dict[str, dict[int, int]]()
         while not self._is_done(checker):
-            seconds = _WATCH_SECONDS if caught_up else _CATCH_UP_WATCH_SECONDS
-            if query.awaitTermination(seconds):  # type: ignore[arg-type]
-                raise BehindError("the query was stopped")
+            _wait(query, for_backlog=not read)
             # Whatever Spark has finished reading must be in Redis by the time that we look.
             read = _offsets_read(query)
             self._check(checker)
-            caught_up = caught_up or not self.standing.lag
             for now, start in zip(self.standing.positions, started_from, strict=True):
                 passed = dict(enumerate(start.applied)) | read.get(now.topic.name, {})
                 same = now.topic.id == start.topic.id and not self.standing.reopened
                 if not (same and checker.reaches(now, passed)):
                     raise BehindError(f"Redis has lost data; rebuilding from {now.topic.name}")
+
+
+def _wait(query: StreamingQuery, for_backlog: bool) -> None:
+    """The first batch holds the whole backlog, so its end is worth a check at once."""
+    step = _GLANCE_SECONDS if for_backlog else _WATCH_SECONDS
+    for _ in range(round(_WATCH_SECONDS / step)):
+        if query.awaitTermination(step):  # type: ignore[arg-type]
+            raise BehindError("the query was stopped")
+        if for_backlog and _offsets_read(query):
+            return
 
 
 def _offsets_read(query: StreamingQuery) -> dict[str, dict[int, int]]:

@@ -23,9 +23,12 @@ from freshrank.stores.spark_kafka import source_options
 from freshrank.streaming.task import apply_records
 
 _OUR_NAME = re.compile("[0-9a-f]{32}")
+# Spark's limit on an Arrow batch's bytes is checked at every row, for a third of the JVM's time.
+# So it is off, and a record is followed by an empty row for each 512 bytes, as rows are limited.
+_PADDING = "posexplode(array_repeat(true, 1 + shiftright(coalesce(length(value), 0), 9)))"
 _TUNING = {
-    "spark.sql.execution.arrow.maxRecordsPerBatch": "32768",
-    "spark.sql.execution.arrow.maxBytesPerBatch": "3m",
+    "spark.sql.execution.arrow.maxRecordsPerBatch": "24000",
+    "spark.sql.execution.arrow.maxBytesPerBatch": str(2**31 - 1),
     "spark.sql.streaming.minBatchesToRetain": "2",
     "spark.sql.streaming.numRecentProgressUpdates": "5",
     "spark.sql.streaming.stopTimeout": "10s",
@@ -48,11 +51,12 @@ def running_query(
         .load()
     )
     is_feedback = sql.col("topic") == settings.kafka.topic("feedback")
-    rows = records.select(
+    is_record = sql.col("pos") == 0
+    rows = records.selectExpr("*", _PADDING).select(
         (sql.col("partition") * 2 + is_feedback.cast("int")).alias("source"),
-        "offset",
+        sql.when(is_record, sql.col("offset")).alias("offset"),
         sql.unix_millis("timestamp").alias("sent_ms"),
-        "value",
+        sql.when(is_record, sql.col("value")).alias("value"),
     )
     task = functools.partial(apply_records, settings, [it.topic.id for it in positions], resent)
     with _checkpoint(settings) as checkpoint:

@@ -84,8 +84,10 @@ def _places(resent: list[Resent], lane: Lane, offsets: Longs) -> Places:
 
 
 def _runs(batches: Iterator[pa.RecordBatch]) -> Iterator[tuple[int, pa.RecordBatch]]:
-    """The stretches of rows that come from one partition."""
+    """The stretches of rows that come from one partition, without padding."""
     for batch in batches:
+        if batch["offset"].null_count:
+            batch = batch.filter(batch["offset"].is_valid())
         sources = batch["source"].to_numpy()
         edges = [0, *(np.flatnonzero(np.diff(sources)) + 1).tolist(), len(sources)]
         for start, end in itertools.pairwise(edges if len(sources) else ()):
