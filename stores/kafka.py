@@ -24,6 +24,7 @@ STREAMED = ("events", "feedback")  # the topics that users' states are derived f
 # For a consumer that someone waits on. A poll sleeps this long if a fetch ends just as it looks.
 PROMPT = {"retry_backoff_ms": 5}
 _DAY_MS = 86_400_000
+_FOR_GOOD = {"cleanup.policy": "delete", "retention.ms": "-1", "retention.bytes": "-1"}
 # Events outlive the idle time of the state that is rebuilt from them.
 TOPIC_CONFIGS = {
     "events": {"retention.ms": str(35 * _DAY_MS)},
@@ -32,11 +33,11 @@ TOPIC_CONFIGS = {
     "responses": {"retention.ms": str(_DAY_MS)},
     "served": {"retention.ms": str(_DAY_MS)},
     "learnt": {"retention.ms": str(_DAY_MS)},
-    "catalog": {"retention.ms": "-1"},
-    "profiles": {"retention.ms": "-1"},
+    "catalog": _FOR_GOOD,
+    "profiles": _FOR_GOOD,
     "dead-letters": {"retention.ms": str(35 * _DAY_MS)},
-    "resent": {"retention.ms": "-1"},
-    "erasures": {"retention.ms": "-1"},
+    "resent": _FOR_GOOD,
+    "erasures": _FOR_GOOD,
     "replays": {"cleanup.policy": "compact", "segment.ms": "600000"},
 }
 IN_ORDER = ("catalog", "erasures", "learnt", "profiles", "replays", "resent")  # one partition

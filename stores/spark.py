@@ -27,6 +27,18 @@ _TASK_ATTEMPTS = 4
 _NAMES_AN_ERROR = re.compile(r"(Error|Exception): ")
 # What the JVM must know as it starts. The rest may hold secrets, so it stays off the command line.
 _LAUNCH_KEYS = ("spark.master", "spark.driver.", "spark.jars", "spark.kerberos.")
+_JAVA_OPTIONS = (
+    # Nearly all that a task allocates dies young, so G1's write barriers are pure cost,
+    # and a small young generation stays in cache.
+    "-XX:+UseParallelGC",
+    "-XX:MaxNewSize=256m",
+    "-XX:MetaspaceSize=512m",  # or loading classes sets off full collections
+    # The optimising compiler would spend half a core for minutes on the planner's lukewarm code.
+    "-XX:Tier4InvocationThreshold=100000",
+    "-XX:Tier4MinInvocationThreshold=12000",
+    "-XX:Tier4CompileThreshold=300000",
+    "-XX:Tier4BackEdgeThreshold=400000",
+)
 
 
 @contextmanager
@@ -142,9 +154,7 @@ def _jvm(settings: Settings, name: str) -> Iterator[dict[str, str]]:
     conf = {
         "spark.master": f"local[{_cores()},{_TASK_ATTEMPTS}]",
         "spark.driver.memory": settings.spark.driver_memory,
-        # Nearly all that a task allocates dies young, so G1's write barriers are pure cost,
-        # and a small young generation stays in cache.
-        "spark.driver.defaultJavaOptions": "-XX:+UseParallelGC -XX:MaxNewSize=256m",
+        "spark.driver.defaultJavaOptions": " ".join(_JAVA_OPTIONS),
         "spark.ui.showConsoleProgress": "false",
         **_own_conf(settings),
     }

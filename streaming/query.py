@@ -29,6 +29,10 @@ _PADDING = "posexplode(array_repeat(true, 1 + shiftright(coalesce(length(value),
 _TUNING = {
     "spark.sql.execution.arrow.maxRecordsPerBatch": "24000",
     "spark.sql.execution.arrow.maxBytesPerBatch": str(2**31 - 1),
+    # Each micro-batch is planned anew, and this plan has nothing to optimise or to explain.
+    "spark.sql.constraintPropagation.enabled": "false",
+    "spark.sql.subexpressionElimination.enabled": "false",
+    "spark.sql.ui.explainMode": "simple",
     "spark.sql.streaming.minBatchesToRetain": "2",
     "spark.sql.streaming.numRecentProgressUpdates": "5",
     "spark.sql.streaming.stopTimeout": "10s",

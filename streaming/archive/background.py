@@ -12,6 +12,7 @@ from pyspark.sql import SparkSession
 from freshrank.schemas.settings import Settings
 from freshrank.stores.position import Position
 from freshrank.stores.spark import error_cause, is_on_this_machine
+from freshrank.streaming.archive.courtesy import give_way
 from freshrank.streaming.archive.run import METER, Archiver, Commit
 
 log = logging.getLogger(__name__)
@@ -89,6 +90,7 @@ class _Schedule:
         self._period = settings.archive.every_minutes * 60
 
     def run(self) -> None:
+        give_way()
         soon = min(self._period, _SOON_SECONDS)
         due = time.monotonic() + soon
         while not self.stopping.wait(min(_TICK_SECONDS, soon)):

@@ -17,6 +17,7 @@ from freshrank.core.ids import id_keys
 from freshrank.schemas.archive import LOGS, Part
 from freshrank.stores.decoding import accepted_events, accepted_feedback
 from freshrank.stores.spark_kafka import source_options
+from freshrank.streaming.archive.courtesy import giving_way
 from freshrank.streaming.archive.ranges import Span
 from freshrank.streaming.archive.step import PART_ROWS, Step
 
@@ -30,10 +31,12 @@ def take_in(spark: SparkSession, step: Step, spans: Sequence[Span]) -> list[Part
     if not starts:
         return []
     session = spark.newSession()
-    session.conf.set("spark.sql.execution.arrow.maxBytesPerBatch", "3m")
+    # These tasks wait a lot. Large buffers would outlive young collections, and bring on full ones.
+    session.conf.set("spark.sql.execution.arrow.maxBytesPerBatch", "1m")
     records = (
         session.read.format("kafka")
         .options(**source_options(step.settings))
+        .option("kafka.max.partition.fetch.bytes", 1 << 18)
         .option("assign", json.dumps({topic: list(own) for topic, own in starts.items()}))
         .options(startingOffsets=json.dumps(starts), endingOffsets=json.dumps(ends))
         .load()
@@ -46,7 +49,9 @@ def take_in(spark: SparkSession, step: Step, spans: Sequence[Span]) -> list[Part
         "value",
     )
     task = partial(_write_parts, step, {it.lane.topic: it.lane.topic_id for it in spans})
-    written = rows.coalesce(step.slots).mapInArrow(task, "part string").collect()
+    written = (
+        rows.coalesce(step.slots).mapInArrow(partial(giving_way, task), "part string").collect()
+    )
     return [msgspec.json.decode(row.part, type=Part) for row in written]
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import TypeVar
 
 import pyarrow as pa
@@ -13,6 +14,7 @@ from freshrank.core.ids import NO_ID
 from freshrank.schemas.archive import Part
 from freshrank.schemas.settings import Settings
 from freshrank.stores.archive import Archive
+from freshrank.streaming.archive.courtesy import giving_way
 from freshrank.streaming.archive.removals import Removals
 
 Item = TypeVar("Item")
@@ -48,4 +50,4 @@ class Step:
         if not items:
             return []
         shares = spark.sparkContext.parallelize(items, min(len(items), self.slots))
-        return shares.mapPartitions(work).collect()
+        return shares.mapPartitions(partial(giving_way, work)).collect()

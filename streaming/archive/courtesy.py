@@ -1,0 +1,23 @@
+"""The archive's work gets the processor only when the stream does not want it."""
+
+import os
+import sys
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from typing import TypeVar
+
+Items = TypeVar("Items")
+Result = TypeVar("Result")
+_NICENESS = 15
+
+
+def give_way() -> None:
+    """For the rest of this thread's life. Elsewhere than on Linux it would slow the process."""
+    if sys.platform == "linux":
+        os.nice(_NICENESS)
+
+
+def giving_way(work: Callable[[Items], Iterator[Result]], items: Items) -> Iterator[Result]:
+    """Runs a task on a thread of its own, because Spark's worker goes on to the stream's tasks."""
+    with ThreadPoolExecutor(1, initializer=give_way) as thread:
+        return iter(thread.submit(lambda: list(work(items))).result())
