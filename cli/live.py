@@ -66,7 +66,7 @@ def _summary(standing: "Standing") -> str:
     parts = [f"{counts.get('events', 0):,} events applied"]
     parts += [f"{counts[name]:,} {name}" for name in ("impressions", "clicks") if counts.get(name)]
     if dead := counts.get("dead_letters"):
-        parts.append(f"{dead:,} dead letters (see `freshrank dead-letters list`)")
+        parts.append(f"{dead:,} dead letters in all (see `freshrank dead-letters list`)")
     return ", ".join([*parts, f"{standing.lag:,} records waiting."])
 
 

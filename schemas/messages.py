@@ -167,5 +167,5 @@ class Erasure(Struct, kw_only=True):
     """Forgets what a user did before the given offsets."""
 
     v: Version = 1
-    user_key: int
+    user_key: Annotated[int, Meta(ge=-(2**63), le=2**63 - 1)]
     before: Annotated[dict[str, int], Meta(description="Offsets by `topic:topic id:partition`.")]

@@ -8,6 +8,7 @@ import secrets
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import islice
 
 import msgspec
@@ -56,6 +57,17 @@ end
 def lane_name(topic: str, topic_id: str, partition: int) -> str:
     """One partition of one incarnation of a topic."""
     return f"{topic}:{topic_id}:{partition}"
+
+
+@dataclass(frozen=True)
+class Lane:
+    topic: str
+    topic_id: str
+    partition: int
+
+    @cached_property
+    def name(self) -> str:
+        return lane_name(self.topic, self.topic_id, self.partition)
 
 
 def layout(settings: Settings) -> str:

@@ -10,11 +10,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from freshrank.core.arrays import Longs, Records
-from freshrank.schemas.messages import MAX_LINE_BYTES
+from freshrank.schemas.messages import MAX_LINE_BYTES, DeadLetter
+from freshrank.stores.ledger import Lane
 
 Message = TypeVar("Message")
 Places = Sequence[tuple[int, int]]  # a record's number, and a line within it from 1
 BAD_INPUT = (msgspec.DecodeError, ValueError, RecursionError, csv.Error)
+_KEPT_BYTES = 100_000
 
 
 class Reject(NamedTuple):
@@ -22,6 +24,18 @@ class Reject(NamedTuple):
     line: int  # within the record, from 1
     value: bytes
     reason: str
+
+    def letter(self, lane: Lane, offset: int) -> DeadLetter:
+        return DeadLetter(
+            topic=lane.topic,
+            topic_id=lane.topic_id,
+            partition=lane.partition,
+            offset=offset,
+            line=self.line,
+            reason=self.reason[:500],
+            value=self.value[:_KEPT_BYTES],
+            truncated=len(self.value) > _KEPT_BYTES,
+        )
 
 
 class Lines:

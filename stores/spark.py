@@ -70,13 +70,15 @@ def spark_session(settings: Settings, name: str) -> Iterator[SparkSession]:
             signal.signal(signal.SIGINT, on_interrupt)
         try:
             yield session
-        except Py4JError as error:
-            if follows_interrupt(error):
+        except (Py4JError, ConnectionRefusedError) as error:
+            if _follows_interrupt(error):
                 raise KeyboardInterrupt from None
-            raise
+            if isinstance(error, Py4JJavaError):
+                raise
+            raise UserError("Spark's JVM has ended. Run the command again.") from None
 
 
-def follows_interrupt(error: BaseException | None) -> bool:
+def _follows_interrupt(error: BaseException | None) -> bool:
     """Ctrl-C in the middle of a call breaks py4j's connection, and the next call with it."""
     while error and not isinstance(error, KeyboardInterrupt):
         error = error.__context__

@@ -1,14 +1,13 @@
 """Consecutive records of one Kafka partition, gathered to be applied together."""
 
 from dataclasses import dataclass, field
-from functools import cached_property
 
 import numpy as np
 
 from freshrank.core.arrays import Longs
 from freshrank.schemas.messages import DeadLetter, Id
 from freshrank.stores.decoding import Decoded
-from freshrank.stores.ledger import lane_name
+from freshrank.stores.ledger import Lane
 
 # A user's state is read and written once a chunk, so bigger is cheaper. These bound a task's
 # memory, and the time for which one shard's write occupies Redis.
@@ -16,18 +15,6 @@ _MAX_ACTIONS = 4_000_000
 _MAX_USERS = 200_000
 _MAX_DEAD_LETTERS = 5_000
 _SKETCH_SIZE = 1_000_003
-_KEPT_BYTES = 100_000
-
-
-@dataclass(frozen=True)
-class Lane:
-    topic: str
-    topic_id: str
-    partition: int
-
-    @cached_property
-    def name(self) -> str:
-        return lane_name(self.topic, self.topic_id, self.partition)
 
 
 @dataclass
@@ -55,17 +42,7 @@ class Chunk:
         self._actions += len(decoded.users)
         self._sketch[decoded.users % _SKETCH_SIZE] = True
         self.dead_letters += [
-            DeadLetter(
-                topic=self.lane.topic,
-                topic_id=self.lane.topic_id,
-                partition=self.lane.partition,
-                offset=int(offsets[reject.record]),
-                line=reject.line,
-                reason=reject.reason[:500],
-                value=reject.value[:_KEPT_BYTES],
-                truncated=len(reject.value) > _KEPT_BYTES,
-            )
-            for reject in decoded.rejects
+            reject.letter(self.lane, int(offsets[reject.record])) for reject in decoded.rejects
         ]
 
     @property

@@ -9,7 +9,7 @@ from contextlib import ExitStack
 
 from kafka.errors import KafkaError
 from msgspec.structs import replace
-from py4j.protocol import Py4JError, Py4JJavaError
+from py4j.protocol import Py4JJavaError
 from pyspark.errors import PySparkException
 from pyspark.sql import SparkSession
 from pyspark.sql.streaming.query import StreamingQuery
@@ -22,7 +22,7 @@ from freshrank.stores.changes import reporting_bad_changes
 from freshrank.stores.kafka import KafkaUnavailableError
 from freshrank.stores.models import LiveModel
 from freshrank.stores.redis_client import REDIS_ERRORS, RedisUnavailableError
-from freshrank.stores.spark import error_cause, follows_interrupt, spark_session
+from freshrank.stores.spark import error_cause, spark_session
 from freshrank.streaming import monitor
 from freshrank.streaming.archive import archiving
 from freshrank.streaming.learner import learning
@@ -72,12 +72,7 @@ def stream(
             running.enter_context(
                 archiving(spark, settings, lambda: job.standing.positions, until_caught_up)
             )
-            try:
-                job.persist(lambda checker: job.run(checker, spark))
-            except (Py4JError, ConnectionRefusedError) as error:
-                if follows_interrupt(error):
-                    raise KeyboardInterrupt from None
-                raise UserError("Spark's JVM has ended. Start the job again.") from None
+            job.persist(lambda checker: job.run(checker, spark))
     return job.standing
 
 

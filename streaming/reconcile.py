@@ -145,7 +145,7 @@ class Reconciler:
                 erasure = msgspec.json.decode(record.value or b"", type=Erasure)
                 apply_erasure(states, erasure)
                 erased[states.keys.shard_of(erasure.user_key)] += 1
-            except (msgspec.DecodeError, ValueError, OverflowError, RecursionError) as error:
+            except (msgspec.DecodeError, ValueError, RecursionError) as error:
                 log.warning("Offset %d of %s is no erasure: %s", record.offset, topic.name, error)
         self.ledgers.open(ledgers, f"{topic.id}:{topic.end[0]}", erased)
 

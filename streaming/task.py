@@ -14,9 +14,10 @@ from freshrank.core.update import Updater
 from freshrank.schemas.messages import Resent
 from freshrank.schemas.settings import Settings
 from freshrank.stores.decoding import decode_events, decode_feedback
+from freshrank.stores.ledger import Lane
 from freshrank.stores.lines import Places
 from freshrank.stores.models import LiveModel
-from freshrank.streaming.chunk import Chunk, Lane
+from freshrank.streaming.chunk import Chunk
 from freshrank.streaming.writer import Writer
 
 

@@ -78,10 +78,7 @@ PARSERS: dict[str, Parse] = {"catalog": parse_ads, "profiles": parse_profiles}
 def _mend_profile(line: bytes) -> Any:
     if b'"user_key":' not in line:
         return _decode_profile(without_bom(line))
-    erasure = _decode_erasure(line)
-    if not -(2**63) <= erasure.user_key < 2**63:
-        raise ValueError("user_key is not a 64-bit integer")
-    return erasure
+    return _decode_erasure(line)
 
 
 def _unless_unset(values: list[Any]) -> tuple[list[Any], Any]:

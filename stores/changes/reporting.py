@@ -9,15 +9,14 @@ from typing import Any
 import msgspec
 from kafka import OffsetAndMetadata, TopicPartition
 
-from freshrank.schemas.messages import DeadLetter
 from freshrank.schemas.settings import Settings
 from freshrank.stores import kafka
 from freshrank.stores.changes.parsing import PARSERS, Parse
+from freshrank.stores.ledger import Lane
 
 _log = logging.getLogger(__name__)
 _POLL_SECONDS = 5
 _BATCH_BYTES = 1_000_000
-_KEPT_BYTES = 100_000
 
 
 @contextmanager
@@ -75,16 +74,7 @@ class _Reporter:
 
     def _send(self, topic: kafka.TopicInfo, batch: list[Any], parse: Parse) -> None:
         letters = [
-            DeadLetter(
-                topic=topic.name,
-                topic_id=topic.id,
-                partition=0,
-                offset=batch[reject.record].offset,
-                line=reject.line,
-                reason=reject.reason[:500],
-                value=reject.value[:_KEPT_BYTES],
-                truncated=len(reject.value) > _KEPT_BYTES,
-            )
+            reject.letter(Lane(topic.name, topic.id, 0), batch[reject.record].offset)
             for reject in parse([record.value for record in batch]).rejects
         ]
         if letters:

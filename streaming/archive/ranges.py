@@ -7,7 +7,7 @@ from kafka.errors import StaleMetadata
 
 from freshrank.schemas.archive import Gap, Manifest
 from freshrank.stores.kafka import TopicInfo
-from freshrank.streaming.chunk import Lane
+from freshrank.stores.ledger import Lane
 
 
 class Span(NamedTuple):

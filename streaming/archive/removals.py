@@ -14,9 +14,8 @@ from freshrank.schemas.archive import Manifest
 from freshrank.schemas.messages import Erasure, Resent
 from freshrank.schemas.settings import Settings
 from freshrank.stores import kafka
-from freshrank.stores.ledger import RETIRED
+from freshrank.stores.ledger import RETIRED, Lane
 from freshrank.stores.notices import read_notices
-from freshrank.streaming.chunk import Lane
 
 COLUMNS = ["user", "topic_id", "partition", "offset", "line"]
 Source = tuple[str, int]  # a topic's id, and a partition
@@ -62,8 +61,7 @@ def read_removals(
     floors: dict[Source, dict[int, int]] = defaultdict(dict)
     resent, forgotten, are_new = defaultdict(list), list[int](), False
     for offset, erasure in read_notices(reader, erasures, Erasure):
-        if not -(2**63) <= (user := erasure.user_key) < 2**63:
-            continue
+        user = erasure.user_key
         is_new = offset >= manifest.notices.get(erasures.id, 0)
         forgotten += [user] * is_new
         before = {source: erasure.before.get(name, 0) for source, name in names.items()}

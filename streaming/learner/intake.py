@@ -46,8 +46,8 @@ class Intake:
         for record in records:
             try:
                 erasure = msgspec.json.decode(record.value or b"", type=Erasure)
-                users.append(np.int64(erasure.user_key))
-            except (msgspec.DecodeError, ValueError, OverflowError, RecursionError):
+                users.append(erasure.user_key)
+            except (msgspec.DecodeError, ValueError, RecursionError):
                 _log.warning("Passing over the unreadable erasure at offset %d.", record.offset)
                 continue
             self._erasures[erasure.user_key] = erasure.before, record.timestamp

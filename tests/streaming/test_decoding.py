@@ -11,7 +11,8 @@ from freshrank.core.exposure import CLICKED, SHOWN
 from freshrank.core.ids import NO_ID, id_key
 from freshrank.core.update import FEEDBACK
 from freshrank.stores.decoding import decode_events, decode_feedback
-from freshrank.streaming.chunk import Chunk, Lane
+from freshrank.stores.ledger import Lane
+from freshrank.streaming.chunk import Chunk
 from tests.core.shop import BUY, DEFAULTS, PV, event, feedback, shop
 from tests.streaming.records import BAD, SENT, line, mangled
 
