@@ -66,8 +66,8 @@ def forget(context: Context, users: Users) -> None:
     require_deployment(settings)
     with closing(connect(settings)) as client:
         erasures.forget(settings, UserStates(client, settings), map(id_key, ids))
+    erase_from_archive(settings)
     if summary_file(settings, settings.kafka.topic("profiles")).exists():
         Following(settings).edits()  # rewrites that file, even if no worker runs
-    erase_from_archive(settings)
     for user in ids:
         context.emit({"user": user, "forgotten": True}, f"Forgot user {user}.")

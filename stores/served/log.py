@@ -112,7 +112,10 @@ class ServedLog:
                 if is_last := self._urgent or self._closed or time.monotonic() > deadline:
                     self._load, self._urgent = 0, False
                     self._due.clear()
-            parts += self._packed(batches)
+            try:
+                parts += self._packed(batches)
+            except Exception as error:  # were this thread to end, all learning would, in silence
+                self._drop(sum(len(batch.ids) for batch in batches), error)
         return parts
 
     def _send(self, parts: list[Served]) -> None:
@@ -124,15 +127,18 @@ class ServedLog:
             # `send` has no back-pressure, so waiting here is what bounds the memory.
             for sent in [self._producer.send(topic, record) for record in _records(parts)]:
                 sent.get()
-        except Exception as error:  # were this thread to end, all learning would, in silence
-            _DROPPED.inc(sum(len(part.requests) for part in parts))
-            if not self._failing:
-                _log.warning("Answers are not logged for learning for now: %r", error)
-            self._failing = True
+        except Exception as error:
+            self._drop(sum(len(part.requests) for part in parts), error)
             return
         if self._failing:
             _log.info("Answers are logged for learning again.")
         self._failing = False
+
+    def _drop(self, requests: int, error: Exception) -> None:
+        _DROPPED.inc(requests)
+        if not self._failing:
+            _log.warning("Answers are not logged for learning for now: %r", error)
+        self._failing = True
 
     def _packed(self, batches: list[_Batch]) -> Iterator[Served]:
         for version, group in itertools.groupby(batches, lambda batch: batch.version):

@@ -26,11 +26,12 @@ def with_own_work_dir(settings: Settings) -> Settings:
 
 
 def delete_abandoned_copies(settings: Settings) -> None:
-    """Those that no process of this home holds."""
+    """Those that a killed process of this home left, with its lock file. Others may be in use."""
     filesystem, path = locate(_root(settings))
     for copy in filesystem.get_file_info(fs.FileSelector(path, allow_not_found=True)):
-        with suppress(Timeout), _lock(settings, copy.base_name) as lock:
-            _delete(filesystem, copy.path, lock)
+        if Path((lock := _lock(settings, copy.base_name)).lock_file).exists():
+            with suppress(Timeout), lock:
+                _delete(filesystem, copy.path, lock)
 
 
 def _delete(filesystem: fs.FileSystem, path: str, lock: FileLock) -> None:

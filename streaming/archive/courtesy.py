@@ -1,4 +1,4 @@
-"""The archive's work gets the processor only when the stream does not want it."""
+"""Beside the stream, the archive gets the processor mostly when the stream does not want it."""
 
 import os
 import sys
@@ -8,7 +8,7 @@ from typing import TypeVar
 
 Items = TypeVar("Items")
 Result = TypeVar("Result")
-_NICENESS = 15
+_NICENESS = 10
 
 
 def give_way() -> None:
@@ -17,7 +17,12 @@ def give_way() -> None:
         os.nice(_NICENESS)
 
 
-def giving_way(work: Callable[[Items], Iterator[Result]], items: Items) -> Iterator[Result]:
-    """Runs a task on a thread of its own, because Spark's worker goes on to the stream's tasks."""
-    with ThreadPoolExecutor(1, initializer=give_way) as thread:
-        return iter(thread.submit(lambda: list(work(items))).result())
+def as_courteous(work: Callable[[Items], Iterator[Result]]) -> Callable[[Items], Iterator[Result]]:
+    """A task that gives way if this thread does."""
+
+    def task(items: Items) -> Iterator[Result]:
+        # On a thread of its own, because Spark's worker goes on to the stream's tasks.
+        with ThreadPoolExecutor(1, initializer=give_way) as thread:
+            return iter(thread.submit(lambda: list(work(items))).result())
+
+    return task if os.nice(0) >= _NICENESS else work

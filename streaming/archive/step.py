@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import partial
 from typing import TypeVar
 
 import pyarrow as pa
@@ -14,7 +13,7 @@ from freshrank.core.ids import NO_ID
 from freshrank.schemas.archive import Part
 from freshrank.schemas.settings import Settings
 from freshrank.stores.archive import Archive
-from freshrank.streaming.archive.courtesy import giving_way
+from freshrank.streaming.archive.courtesy import as_courteous
 from freshrank.streaming.archive.removals import Removals
 
 Item = TypeVar("Item")
@@ -50,4 +49,4 @@ class Step:
         if not items:
             return []
         shares = spark.sparkContext.parallelize(items, min(len(items), self.slots))
-        return shares.mapPartitions(partial(giving_way, work)).collect()
+        return shares.mapPartitions(as_courteous(work)).collect()

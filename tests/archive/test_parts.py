@@ -1,9 +1,11 @@
 """Commits, merging and scheduling, without a broker."""
 
+import os
 import random
 import subprocess
 import sys
 from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
 
 import pyarrow as pa
 import pytest
@@ -18,9 +20,11 @@ from freshrank.stores.kafka import TopicInfo
 from freshrank.stores.position import Position
 from freshrank.stores.tables import ingest
 from freshrank.streaming.archive.background import Backlog
+from freshrank.streaming.archive.courtesy import as_courteous, give_way
 from freshrank.streaming.archive.ranges import first_records, unarchived
 from freshrank.streaming.archive.rewriting import merge_plan
 from freshrank.streaming.archive.step import PART_ROWS
+from tests.streaming.pipeline import changed
 
 DAY = 86_400
 
@@ -169,6 +173,21 @@ assert ingest(sys.argv[1], Settings(home=sys.argv[2])).behaviors.rows == 1
     assert copies() == own
     read_elsewhere("os._exit(0)")
     assert copies() > own
+    other_home = replace(settings, home=f"{settings.home}/other")
+    erase_from_archive(changed(other_home, "data", work_dir=settings.work_uri))
+    assert copies() > own
     erase_from_archive(settings)
     assert copies() == own
     assert in_use.read()["user"].to_pylist() == [7]
+
+
+def test_a_task_gives_way_only_beside_the_stream_and_leaves_its_worker_as_it_was():
+    def niceness(_):
+        yield os.nice(0)
+
+    usual = os.nice(0)
+    with ThreadPoolExecutor(1, initializer=give_way) as beside:
+        task, lowered = beside.submit(lambda: (as_courteous(niceness), os.nice(0))).result()
+    assert list(task([])) == [lowered]
+    assert (lowered > usual) == (sys.platform == "linux")
+    assert list(as_courteous(niceness)([])) == [usual] == [os.nice(0)]

@@ -24,9 +24,17 @@ def jars(name):
     return maven.pinned_jars(name, read_pins(Path(__file__).parent / "pins" / f"{name}.sha256"))
 
 
+def _from_conda(name, version):
+    with patch.dict(conda.VERSIONS, {name: version}):
+        return str(conda.prefix(name) / "bin" / name)
+
+
 def valkey_server():
-    with patch.dict(conda.VERSIONS, {"valkey-server": "9.1.0"}):
-        return str(conda.prefix("valkey-server") / "bin" / "valkey-server")
+    return _from_conda("valkey-server", "9.1.0")
+
+
+def docker_compose():
+    return _from_conda("docker-compose", "5.5.1")
 
 
 def moto_python():

@@ -7,6 +7,7 @@ import pytest
 
 from freshrank.core.arrays import DAY, HOUR
 from freshrank.core.exposure import CLICKED, DISMISSED, SHOWN
+from freshrank.core.features import FIELDS
 from freshrank.core.portrait import Portraitist
 from freshrank.core.rules import rules_from
 from freshrank.schemas.errors import UserError
@@ -91,3 +92,17 @@ def test_a_purchase_damps_its_category_for_a_while(new_stall, stall, ads):
     assert damping.ask(n=500, time=NOW + HOUR) == stall.ask(n=500, time=NOW + HOUR)
     with pytest.raises(UserError, match="purchase_behavior"):
         new_stall(fatigue={"purchase_factor": 0.2, "purchase_behavior": "order"})
+
+
+def test_the_spending_level_follows_the_prices_of_clicked_ads(new_stall):
+    stall = new_stall()
+    by_price = stall.model.catalog.details["price"].argsort().tolist()  # those with none come last
+    cheap, dear = by_price[0], by_price[len(by_price) * 9 // 10]
+
+    def spending(*clicked):
+        clicks = [feedback(NOON, CLICKED, ad, request=NOON) for ad in clicked]
+        stall.did(1, [*VISIT, *shown(cheap, NOON), *shown(dear, NOON), *clicks])
+        stall.ask()
+        return stall.ranked.fields[0, FIELDS.index("spending")]
+
+    assert 0 == spending() < spending(cheap) < spending(cheap, dear) < spending(dear)

@@ -93,6 +93,20 @@ def test_every_kind_of_producer_gives_the_same_state(settings):
     assert stored(settings, *users) == before
 
 
+def test_long_records_count_once_however_spark_cuts_its_batches(settings, spark):
+    limit = "spark.sql.execution.arrow.maxRecordsPerBatch"
+    settings, before = changed(settings, "spark", conf={limit: "3"}), spark.conf.get(limit)
+    lengths = [1, 200, 1, 1, 9, 70]
+    values = [b"\n".join([line("long")] * count) for count in lengths]
+    send(settings, [*values[:2], None, *values[2:]])
+    spark.conf.set(limit, "3")
+    try:
+        assert catch_up(settings) == {"events": sum(lengths), "dead_letters": 1}
+    finally:
+        spark.conf.set(limit, before)
+    assert events_of(settings, "long") == [sum(lengths)]
+
+
 def test_bad_records_are_listed_with_their_origin_and_can_be_sent_again(settings, cli):
     values = [it for value, _ in BAD.values() for it in (line("good"), value)]
     origins = send(settings, values)[1::2]
