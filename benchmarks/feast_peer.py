@@ -19,7 +19,6 @@ from benchmarks.rig import new_folder, own_redis, rig
 from benchmarks.serve import askers, usual_requests
 from benchmarks.stream import drain_rate, first_of_each_user, streamed, warm_spark
 from freshrank.core.lookup import find_all
-from freshrank.core.state import BRAND, CATEGORY, HEADER, INTEREST
 from freshrank.deploy.bootstrap import install_uv
 from freshrank.deploy.cache import cached
 from freshrank.serving.recommender import Recommender
@@ -27,6 +26,7 @@ from freshrank.serving.users import view_users
 from freshrank.stores.progress import progress
 from freshrank.stores.redis_client import connect
 from freshrank.stores.user_states import UserStates
+from tests.core.shop import State
 
 _VERSION = "0.69.0"
 _USERS, _REQUESTS, _OUR_REQUESTS, _RATE = 100_000, 300, 20_000, 30
@@ -52,12 +52,10 @@ def _feast_python() -> Path:
 def _user_features(states: UserStates, users: np.ndarray) -> dict[str, list]:
     """Of each state, only the interests and one score for each."""
     columns: dict[str, list] = {"user": users.tolist()}
-    for state in (it for part in np.array_split(users, 50) for it in states.fetch(part)):
-        sizes = np.frombuffer(state, HEADER, 1)["sizes"][0].tolist()
-        both = np.frombuffer(state, INTEREST, sizes[CATEGORY] + sizes[BRAND], HEADER.itemsize)
+    for state in (State(it) for part in np.array_split(users, 50) for it in states.fetch(part)):
         for names, own in (
-            (("categories", "category_scores"), both[: sizes[CATEGORY]]),
-            (("brands", "brand_scores"), both[sizes[CATEGORY] :]),
+            (("categories", "category_scores"), state.categories),
+            (("brands", "brand_scores"), state.brands),
         ):
             for name, field in zip(names, ("key", "slow"), strict=True):
                 columns.setdefault(name, []).append(own[field].tolist())

@@ -7,7 +7,7 @@ import numpy as np
 
 from freshrank.core.arrays import Floats, Ints, as_int, as_single, set_bit
 from freshrank.core.catalog import Axis, Catalog
-from freshrank.core.filters import Sieve, admits, row_of, row_passes
+from freshrank.core.filters import Sieve, admits, has_included, row_of, row_passes
 from freshrank.core.jit import inner_kernel
 from freshrank.core.lookup import ABSENT
 from freshrank.core.recall import CANDIDATES, ROW_SHIFT
@@ -107,7 +107,8 @@ def expand_plan(user: User, segment: int, catalog: Catalog, sieve: Sieve, found:
                 count,
                 min(count + quota, _FROM_PLAN),
             )
-    for origin in range(SEGMENT, POPULAR + 1):
+    # Few popular ads would pass a list of included rows, whose own ads fill up the set instead.
+    for origin in range(SEGMENT, SEGMENT if has_included(sieve) else POPULAR + 1):
         liked = catalog.segment_ads[min(segment, len(catalog.segment_ads) - 1)]
         ads = liked if origin == SEGMENT else catalog.popular[:POPULAR_DEPTH]
         score, limit = as_single(POPULAR_SCORE / (1 + origin)), as_int(CANDIDATES)
@@ -126,12 +127,15 @@ def interest_in(user: User, catalog: Catalog, ad: int) -> float:
 
 
 @inner_kernel
-def take_own(ads: Ints, user: User, catalog: Catalog, sieve: Sieve, found: Candidates) -> int:
+def take_own(
+    ads: Ints, learnt: bool, user: User, catalog: Catalog, sieve: Sieve, found: Candidates
+) -> int:
     count = as_int(0)
     for place in range(len(ads)):
         ad = as_int(ads[place])
         if admits(sieve, catalog, ad):
-            count = put(found, count, ad, as_int(OWN), interest_in(user, catalog, ad))
+            score = 0.0 if learnt else interest_in(user, catalog, ad)
+            count = put(found, count, ad, as_int(OWN), score)
     return count
 
 

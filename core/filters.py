@@ -97,8 +97,13 @@ def set_sieve(sieve: Sieve, wish: Records, rows: Ints) -> None:
             mark(sieve, axis, as_int(row), as_int(_EXCLUDED))
     for ad in rows[listed(wish, as_int(EXCLUDED_ADS))]:
         bar(sieve, as_int(ad))
-    wanted = terms["wanted"][CATEGORY] + terms["wanted"][BRAND]
-    terms["filtered"] = wanted + terms["marked"] + terms["price_levels"][1] > 0
+    terms["filtered"] = has_included(sieve) or terms["marked"] + terms["price_levels"][1] > 0
+
+
+@inner_kernel
+def has_included(sieve: Sieve) -> bool:
+    """Whether only listed categories, or brands, pass."""
+    return bool(sieve.terms[0]["wanted"][CATEGORY] + sieve.terms[0]["wanted"][BRAND] > 0)
 
 
 @inner_kernel

@@ -18,7 +18,7 @@ from freshrank.core.exploration import count_rivals, draw, fill_pool
 from freshrank.core.fatigue import Wear, apply_fatigue
 from freshrank.core.features import fill_ad, fill_pair, fill_user
 from freshrank.core.filling import sweep
-from freshrank.core.filters import Sieve, hold, is_limited, set_sieve, unbar
+from freshrank.core.filters import Sieve, has_included, hold, is_limited, set_sieve, unbar
 from freshrank.core.fold import settle
 from freshrank.core.ids import NO_ID
 from freshrank.core.jit import inner_kernel, lean_kernel
@@ -31,8 +31,8 @@ from freshrank.core.rules import Rules
 from freshrank.core.scoring import Scorer, score_ads
 from freshrank.core.selection import Chooser, appraise, choose, release, reopen
 from freshrank.core.session import apply_session, moment
-from freshrank.core.state import BRAND, States, User, unpack
-from freshrank.core.wishes import INCLUDED, NOT_GIVEN, OWN_ADS, SESSION, Offers, Wishes, listed
+from freshrank.core.state import States, User, unpack
+from freshrank.core.wishes import NOT_GIVEN, OWN_ADS, SESSION, Offers, Wishes, listed
 
 KNOWN, UNKNOWN, UNREADABLE, EXPORTED = range(4)
 # With a re-ranker a batch runs twice: for its shortlists, which then come back as offers.
@@ -114,8 +114,7 @@ def _make_list(
     user, found, sieve, chooser = room.user, room.found, room.sieve, room.chooser
     wish, rows = batch.wishes.records[batch.wishes.places[i]], batch.wishes.rows
     wanted, limited, learnt = batch.queries[i]["count"], is_limited(sieve), len(linear.weights) > 0
-    included = max(wish["sizes"][INCLUDED], wish["sizes"][INCLUDED + BRAND]) != NOT_GIVEN
-    reranked = batch.stage == AFTER_RERANKER
+    included, reranked = has_included(sieve), batch.stage == AFTER_RERANKER
     source = _RECALL if wish["sizes"][OWN_ADS] == NOT_GIVEN else _OWN
     if reranked or batch.offers.starts[i + 1] > batch.offers.starts[i]:
         source = _OFFERS
@@ -125,7 +124,8 @@ def _make_list(
         if source == _OFFERS:
             count = take_offers(batch.offers, i, catalog, sieve, found)
         elif source == _OWN:
-            count = take_own(rows[listed(wish, as_int(OWN_ADS))], user, catalog, sieve, found)
+            own = rows[listed(wish, as_int(OWN_ADS))]
+            count = take_own(own, learnt, user, catalog, sieve, found)
         elif source == _RECALL:
             count = expand_plan(user, segment_of(batch.profiles[i]), catalog, sieve, found)
         if source == _FILL or (source == _RECALL and included and count < CANDIDATES):

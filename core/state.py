@@ -47,7 +47,7 @@ EXPOSURE = np.dtype([("ad", "<i8"), ("time", "<u4"), ("mark", "<i4")])
 PLAN_ENTRY = np.dtype([("list", "<i4"), ("score", "<f4")])
 
 STAMP_BYTES = slice(16, 24)
-HEADER_WORDS = HEADER.itemsize // 4
+HEADER_WORDS, _INTEREST_WORDS = HEADER.itemsize // 4, INTEREST.itemsize // 4
 _DTYPES = (INTEREST, INTEREST, EXPOSURE, np.dtype("<i8"), PLAN_ENTRY)
 _ROW_WORDS = np.array([dtype.itemsize // 4 for dtype in _DTYPES])
 _CAPACITY = np.array(
@@ -114,19 +114,36 @@ def clear(user: User) -> None:
 
 
 @inner_kernel
+def _has_short_keys(user: User) -> bool:
+    """Whether every interest's key fits one word, as most integer ids do. The other is left out."""
+    high = 0
+    for axis in range(BRAND + 1):
+        for entry in user.interests[axis, : user.header[0]["sizes"][axis]]:
+            high |= entry["key"] >> 32
+    return high == 0
+
+
+@inner_kernel
 def unpack(words: Words, start: int, end: int, user: User) -> bool:
     """Loads a stored state. One that is not in our format leaves `user` empty, and gives False."""
     if end - start >= HEADER_WORDS:
         _copy(words, start, user.words, 0, HEADER_WORDS)
-        header = user.header[0]
-        at, sound = start + HEADER_WORDS, header["format"] == FORMAT
+        sizes, at = user.header[0]["sizes"], start + HEADER_WORDS
+        sound, lacking = user.header[0]["format"] == FORMAT, at - end
         for table in range(len(_CAPACITY)):
-            count = header["sizes"][table] * _ROW_WORDS[table]
-            sound = sound and 0 <= header["sizes"][table] <= _CAPACITY[table] and at + count <= end
-            if sound:
-                _copy(words, at, user.words, _START[table], count)
-                at += count
-        if sound and at == end:
+            sound = sound and 0 <= sizes[table] <= _CAPACITY[table]
+            lacking += sizes[table] * _ROW_WORDS[table]
+        if sound and (lacking == 0 or lacking == sizes[CATEGORY] + sizes[BRAND]):
+            for table in range(len(_CAPACITY)):
+                own, count = _START[table], sizes[table] * _ROW_WORDS[table]
+                if lacking and table <= BRAND:
+                    for row in range(own, own + count, _INTEREST_WORDS):
+                        user.words[row], user.words[row + 1] = words[at], 0
+                        _copy(words, at + 1, user.words, row + 2, _INTEREST_WORDS - 2)
+                        at += _INTEREST_WORDS - 1
+                else:
+                    _copy(words, at, user.words, own, count)
+                    at += count
             return True
     clear(user)
     return start == end
@@ -136,11 +153,17 @@ def unpack(words: Words, start: int, end: int, user: User) -> bool:
 def pack(user: User, words: Words, at: int) -> int:
     """Stores a state at `at`, and returns where it ends."""
     _copy(user.words, 0, words, at, HEADER_WORDS)
-    at += HEADER_WORDS
+    at, short = at + HEADER_WORDS, _has_short_keys(user)
     for table in range(len(_CAPACITY)):
-        count = user.header[0]["sizes"][table] * _ROW_WORDS[table]
-        _copy(user.words, _START[table], words, at, count)
-        at += count
+        own, count = _START[table], user.header[0]["sizes"][table] * _ROW_WORDS[table]
+        if short and table <= BRAND:
+            for row in range(own, own + count, _INTEREST_WORDS):
+                words[at] = user.words[row]
+                _copy(user.words, row + 2, words, at + 1, _INTEREST_WORDS - 2)
+                at += _INTEREST_WORDS - 1
+        else:
+            _copy(user.words, own, words, at, count)
+            at += count
     return at
 
 

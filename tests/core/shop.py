@@ -92,12 +92,16 @@ class State:
 
     def __init__(self, stored):
         self.header, at, tables = np.frombuffer(stored, HEADER, 1)[0], HEADER.itemsize, []
-        kinds = (INTEREST, INTEREST, EXPOSURE, np.dtype("<i8"), PLAN_ENTRY)
-        for kind, size in zip(kinds, self.header["sizes"].tolist(), strict=True):
+        kinds = [INTEREST, INTEREST, EXPOSURE, np.dtype("<i8"), PLAN_ENTRY]
+        sizes = self.header["sizes"].tolist()
+        if len(stored) < at + np.dot(sizes, [kind.itemsize for kind in kinds]):
+            kinds[:2] = [np.dtype([("key", "<u4"), *INTEREST.descr[1:]])] * 2
+        for kind, size in zip(kinds, sizes, strict=True):
             tables.append(np.frombuffer(stored, kind, size, at))
             at += size * kind.itemsize
         assert at == len(stored)
-        self.categories, self.brands, self.exposures, self.event_ids, self.plan = tables
+        self.categories, self.brands = (table.astype(INTEREST) for table in tables[:2])
+        self.exposures, self.event_ids, self.plan = tables[2:]
 
     def interests(self):
         """By axis and key: the time, each behaviour's count, and the fast and slow scores."""

@@ -130,6 +130,17 @@ def test_a_full_table_keeps_the_strong_and_admits_the_new(fold):
     assert {1, 599} <= set(kept)
 
 
+@pytest.mark.parametrize(("brand", "saved"), [(2**32 - 1, 16), (2**32, 0), (-5, 0)])
+def test_keys_are_stored_short_only_if_all_of_them_fit(fold, brand, saved):
+    first, second = event(NOON, PV, 1, 2), event(NOON, PV, 3, brand)
+    stored = fold([first], [second])
+    state = State(stored)
+    assert state.categories["key"].tolist() == [1, 3]
+    assert state.brands["key"].tolist() == [2, brand]
+    assert len(stored) == 64 + 4 * 24 - saved + state.plan.nbytes
+    assert State(fold([first], [second], [second])).brands["counts"].tolist() == [1, 2]
+
+
 def test_a_million_events_leave_a_bounded_state(fold):
     rng, actions = np.random.default_rng(4), np.zeros(1_001_000, ACTION)
     actions["category"], actions["brand"] = rng.integers(0, 10**6, (2, len(actions)))

@@ -14,6 +14,7 @@ from freshrank.stores import kafka
 from freshrank.stores.redis_client import connect, get_many, primaries
 from freshrank.stores.redis_keys import Keys
 from freshrank.streaming.job import stream
+from tests.core.shop import State
 
 _LINES_PER_RECORD = 500
 
@@ -106,9 +107,8 @@ def _unstamped(value):
 
 
 def _interests(value):
-    sizes = _header(value)["sizes"].tolist()
-    rows = np.frombuffer(value, state.INTEREST, sizes[0] + sizes[1], state.HEADER.itemsize)
-    return [np.sort(table, order="key") for table in np.split(rows, sizes[:1])]
+    read = State(value)
+    return [np.sort(table, order="key") for table in (read.categories, read.brands)]
 
 
 def alike(ours, theirs):
