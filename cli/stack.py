@@ -29,12 +29,15 @@ def up(
         bool, typer.Option("--cluster", help="Three brokers, a Redis Cluster and a Spark cluster.")
     ] = False,
 ) -> None:
-    """Start local Kafka and Redis, unless the settings name others."""
+    """Start local Kafka, with the topics, and Redis, unless the settings name others."""
+    from freshrank.stores.kafka import ensure_topics
     from freshrank.stores.progress import progress
 
     stack = local_stack(context.settings)
     with progress("Starting the local servers"):
         stack.up([*_unset(context.settings), "spark"], cluster)
+        if "kafka" in _unset(context.settings):
+            ensure_topics(with_services(context.settings, "kafka"))
     record, places, running = _whereabouts(context.settings)
     context.emit(record, _paragraphs(places, running))
 

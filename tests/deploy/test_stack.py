@@ -15,7 +15,6 @@ from freshrank.deploy.layout import Options
 from freshrank.deploy.stack import Stack
 from freshrank.schemas.errors import UserError
 from freshrank.schemas.settings.services import KafkaSettings
-from freshrank.stores.kafka import ensure_topics
 from tests.deploy.waiting import ended, listening_hosts, until
 
 
@@ -25,7 +24,6 @@ def test_servers_are_private_and_keep_ports_and_data_over_a_restart(bare_cli):
     assert bare_cli.settings.home_path.stat().st_mode & 0o777 == 0o700
     servers = [psutil.Process(process["pid"]) for process in status["processes"]]
     assert [listening_hosts(server) for server in servers] == [{"127.0.0.1"}] * 2
-    ensure_topics(with_services(bare_cli.settings, "kafka"))
     producer = KafkaProducer(bootstrap_servers=status["kafka"])
     producer.send("freshrank.events", b"kept", partition=0).get(30)
     producer.close()
