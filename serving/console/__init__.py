@@ -24,5 +24,5 @@ def console(settings: Settings, live: LiveModel) -> Iterator[list[Endpoint]]:
             *people.endpoints(),
             *thing_endpoints(settings, live),
             *version_endpoints(settings),
-            *result_endpoints(settings),
+            *result_endpoints(settings, live),
         ]

@@ -1,11 +1,14 @@
 """The small shop with names. Ad n is in category n // 100, of brand n % 50, and costs n + 0.5."""
 
 import dataclasses
+import time
 
 import numpy as np
 import pyarrow as pa
 
 from freshrank.core.linear import new_linear
+from freshrank.schemas.learning import Status
+from freshrank.stores.learnt.checkpoints import Checkpoints
 from tests.core.shop import ADS, shop
 
 MARKUP = '<img src=x onerror="document.title=1"><b>bold</b> & "quoted"'
@@ -34,3 +37,13 @@ def named_shop(clicks=False):
 
 def _named(labels, names):
     return pa.table({"id": labels["id"], "name": pa.array(names, pa.string())})
+
+
+def write_learning(settings, version, arm_sums):
+    """What a running learner leaves once its online weights serve."""
+    figures = {"examples": 4321, "clicks": 1, "lag": 0, "weights": 1, "ads": 1, "joins": {}}
+    losses = {"online_loss": 0.1912, "offline_loss": 0.2034}
+    state = {"serving": "online", "reason": "they do better", "running": True}
+    status = Status(version=version, updated=time.time(), **state, **figures, **losses)
+    files = Checkpoints(settings)
+    files.write_status(files.new_run(), status, arm_sums)

@@ -1,19 +1,16 @@
 """Keys, models, experiments and outages. No stream runs here."""
 
-import time
-
 import numpy as np
 import pytest
 from playwright.sync_api import expect
 
 from freshrank.core.experiments import GROUPS
 from freshrank.schemas.experiments import Arm
-from freshrank.schemas.learning import Status
 from freshrank.stores.experiments import ExperimentStore
-from freshrank.stores.learnt.checkpoints import Checkpoints
 from freshrank.stores.models import ModelStore
 from tests.api.workers import call, post
 from tests.console.conftest import ADMIN_KEY, API_KEY
+from tests.console.stock import write_learning
 
 
 def enter_key(page, key):
@@ -84,18 +81,7 @@ def test_experiments_show_their_intervals_verdicts_and_skew(site, visit):
         store.start(name, [Arm("old"), Arm("new", settings={"fatigue.unclicked": 2})])
         for label, count, rate in zip(store.stop().labels, users, (0.05, 0.1), strict=True):
             sums[label] = [[count, 100, int(it)] for it in rng.binomial(100, rate, GROUPS)]
-    figures = {"examples": 4321, "clicks": 1, "lag": 0, "weights": 1, "ads": 1, "joins": {}}
-    losses = {"online_loss": 0.1912, "offline_loss": 0.2034}
-    state = {
-        "serving": "online",
-        "reason": "they do better",
-        "running": True,
-        "updated": time.time(),
-    }
-    files = Checkpoints(site.settings)
-    files.write_status(
-        files.new_run(), Status(version=site.plain, **state, **figures, **losses), sums
-    )
+    write_learning(site.settings, site.plain, sums)
 
     even = page.get_by_role("region", name="even", exact=True)
     expect(even).to_contain_text("new has a higher click rate")
@@ -123,6 +109,17 @@ def test_a_missing_stream_and_a_missing_redis_are_named(site, visit):
         expect(page.locator(".ad")).to_have_count(8)
     expect(page.locator(".interests")).to_contain_text("No interest yet")
     expect(page.locator("#notices")).not_to_contain_text("Redis is away")
+
+
+def test_a_user_who_cannot_be_loaded_shows_nothing_of_the_one_before(visit):
+    page = visit("playground?user=before", statuses=(400,))
+    expect(page.locator(".person dd")).to_have_text(["0", "0", "0"])
+    page.get_by_label("User id").evaluate("it => it.removeAttribute('maxlength')")
+    page.get_by_label("User id").fill("x" * 257)
+    page.keyboard.press("Enter")
+    expect(page.locator(".ranked")).to_contain_text("This could not be loaded")
+    expect(page.locator(".person dd")).to_have_text(["\N{EN DASH}"] * 3)
+    expect(page.locator(".ranked .aside")).to_be_empty()
 
 
 @pytest.mark.parametrize("width", [360, 900])

@@ -1,12 +1,17 @@
-"""Searching and sampling, with no browser."""
+"""Searching, sampling and the learner's status, with no browser."""
+
+from types import SimpleNamespace
 
 import pytest
 
+from freshrank.schemas.settings import Settings
+from freshrank.schemas.settings.learn import LearnSettings
 from freshrank.serving.console.history import Reading, sample
+from freshrank.serving.console.results import learning
 from freshrank.serving.console.things import search
 from freshrank.serving.metrics import Totals
 from freshrank.stores.health import Health
-from tests.console.stock import named_shop
+from tests.console.stock import named_shop, write_learning
 from tests.core.shop import shop
 
 
@@ -54,3 +59,21 @@ def test_an_outage_or_an_emptied_redis_leaves_a_gap_and_no_spike():
         (full, reading(5, events=3)),
     ):
         assert sample(full, before, now).events is None
+
+
+@pytest.mark.parametrize(
+    ("own", "clicks", "serving", "because"),
+    [
+        ({}, True, "online", "they do better"),
+        ({"serve": False}, True, "offline", "learn.serve"),
+        ({"enabled": False}, False, "interest", "learn.enabled"),
+    ],
+)
+def test_online_weights_are_shown_as_serving_only_if_this_worker_uses_them(
+    tmp_path, own, clicks, serving, because
+):
+    settings = Settings(home=str(tmp_path), learn=LearnSettings(**own))
+    write_learning(settings, "v1-000000", {})
+    status = learning(settings, SimpleNamespace(current=lambda: named_shop(clicks)))
+    assert status.serving == serving
+    assert because in status.reason

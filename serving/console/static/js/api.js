@@ -4,7 +4,7 @@ import { key } from "./keys.js";
 
 const PATIENCE_MS = 30_000;
 
-export class ApiError extends Error {
+class ApiError extends Error {
   constructor(status, message) {
     super(message);
     this.status = status; // 0 if there was no answer
@@ -36,5 +36,5 @@ async function call(path, options) {
 
 export const get = (path, query = {}) => call(`v1/${path}?${new URLSearchParams(query)}`, {});
 
-export const post = (path, body = {}) =>
+export const post = (path, body) =>
   call(`v1/${path}`, { method: "POST", headers: { "content-type": "application/json" }, body: JSON.stringify(body) });

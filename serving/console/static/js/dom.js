@@ -2,7 +2,8 @@
 
 const SVG = "http://www.w3.org/2000/svg";
 
-function build(element, classes, attributes, children) {
+const builder = (create) => (selector, attributes, ...children) => {
+  const [tag, ...classes] = selector.split("."), element = create(tag);
   element.classList.add(...classes.filter(Boolean));
   for (const [name, value] of Object.entries(attributes ?? {})) {
     if (value === null || value === undefined || value === false) continue;
@@ -11,18 +12,13 @@ function build(element, classes, attributes, children) {
     else element.setAttribute(name, value === true ? "" : value);
   }
   return fill(element, children);
-}
+};
 
 /** As in h("button.tool", {onclick}, "Text"). Children that are null or false are left out. */
-export function h(selector, attributes, ...children) {
-  const [tag, ...classes] = selector.split(".");
-  return build(document.createElement(tag), classes, attributes, children);
-}
+export const h = builder((tag) => document.createElement(tag));
+export const svg = builder((tag) => document.createElementNS(SVG, tag));
 
-export function svg(selector, attributes, ...children) {
-  const [tag, ...classes] = selector.split(".");
-  return build(document.createElementNS(SVG, tag), classes, attributes, children);
-}
+export const mayMove = () => !matchMedia("(prefers-reduced-motion: reduce)").matches;
 
 /** Replaces an element's children. Keyboard focus stays on the control with the same data-focus. */
 export function fill(element, ...children) {
@@ -37,7 +33,7 @@ export function glide(element, ...children) {
   const keyed = () => [...element.querySelectorAll("[data-key]")];
   const before = new Map(keyed().map((it) => [it.dataset.key, it.offsetTop]));
   fill(element, children);
-  if (!before.size || matchMedia("(prefers-reduced-motion: reduce)").matches) return;
+  if (!before.size || !mayMove()) return;
   for (const [child, top] of keyed().map((it) => [it, it.offsetTop])) {
     const was = before.get(child.dataset.key);
     const start = was === undefined ? { opacity: 0 } : { translate: `0 ${was - top}px` };

@@ -16,7 +16,7 @@ export const counted = (count, noun) => `${whole(count)} ${noun}${count === 1 ? 
 
 export function duration(seconds) {
   if (seconds === null || seconds === undefined) return "–";
-  if (seconds < 1) return `${brief(seconds * 1000)} ms`;
+  if (seconds < 0.9995) return `${brief(seconds * 1000)} ms`; // any more would round to "1K ms"
   if (seconds < 120) return `${brief(seconds)} s`;
   return seconds < 7200 ? `${whole(seconds / 60)} min` : `${whole(seconds / 3600)} h`;
 }

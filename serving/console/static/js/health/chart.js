@@ -4,6 +4,8 @@ import { fill, h, svg } from "../dom.js";
 import { clockTime } from "../format.js";
 import { prose } from "../parts.js";
 
+const LONGEST_STEP = 60; // seconds between two samples, unless the worker was away
+
 /** The lowest round number at or above `value` whose half is round too. */
 function ceiling(value) {
   const power = 10 ** Math.floor(Math.log10(value));
@@ -23,8 +25,8 @@ function scale(values, least) {
 function stretches(samples, field) {
   const found = [[]];
   for (const sample of samples) {
-    if (sample[field] === null) found.push([]);
-    else found.at(-1).push(sample);
+    if (sample[field] === null || sample.time - found.at(-1).at(-1)?.time > LONGEST_STEP) found.push([]);
+    if (sample[field] !== null) found.at(-1).push(sample);
   }
   return found.filter((it) => it.length);
 }

@@ -1,8 +1,8 @@
 // The bars of a user's categories and brands.
 
-import { fill, glide, h } from "../dom.js";
+import { fill, glide, h, mayMove } from "../dom.js";
 import { fixed } from "../format.js";
-import { empty, failed } from "../states.js";
+import { empty } from "../states.js";
 import { panel } from "./panel.js";
 import { LEADING, hued, nameOf } from "./things.js";
 
@@ -12,7 +12,7 @@ function bar(interest, kind, most, earlier) {
   const was = earlier?.find((it) => it.id === interest.id)?.score ?? 0;
   const width = (score) => `${(100 * Math.min(score, most)) / most}%`;
   const level = h("i", { style: { width: width(interest.score) } });
-  if (earlier && !matchMedia("(prefers-reduced-motion: reduce)").matches) {
+  if (earlier && mayMove()) {
     level.animate([{ width: width(was), offset: 0 }], { duration: 600, easing: "ease-out" });
   }
   const guess = interest.source !== "history", risen = earlier && interest.score > was + 0.02 * most;
@@ -24,10 +24,10 @@ function bar(interest, kind, most, earlier) {
 }
 
 export function interests(retry) {
-  const { element, body, note } = panel("interests", 2, "Interest");
+  const { element, body, note, fail } = panel("interests", 2, "Interest");
   function show({ view, error }, before) {
+    if (error) return fail(error, retry);
     note("");
-    if (error) return fill(body, failed(error, retry));
     if (!view.categories.length && !view.brands.length) {
       return fill(body, empty("heart", "No interest yet", "View or buy something, and its category and brand appear here."));
     }
@@ -37,5 +37,5 @@ export function interests(retry) {
     }));
     note(body.querySelector(".guess") && "Striped: a guess from other users");
   }
-  return { element, body, show };
+  return { element, show, fail };
 }

@@ -34,8 +34,10 @@ export function playground(parameters, signal) {
       colourLeading(scene.view?.categories ?? []);
       [who, ...steps].forEach((it) => it.show(scene, before));
     } catch (error) {
-      if (error.needsKey) fill(root, h("div.card", null, failed(error)));
-      else if (mine === turn) steps.forEach((it) => fill(it.body, failed(error, refresh)));
+      if (error.needsKey) return fill(root, h("div.card", null, failed(error)));
+      if (mine !== turn) return;
+      who.show({}); // the counts may be those of the user before
+      steps.forEach((it) => it.fail(error, refresh));
     }
   }
 
@@ -56,10 +58,10 @@ export function playground(parameters, signal) {
       meter.waiting(what);
       try {
         const outcome = await follow(actor, topic, messages, () => signal.aborted || pulse.status?.streaming === false);
-        if (actor.user !== user) return meter.idle();
-        if (!outcome) return meter.failed("Sent, but not applied yet", "It is safe in Kafka, and counts once the stream reaches it.");
-        await refresh(outcome);
-        meter.measured(what, outcome.legs);
+        if (outcome && actor.user === user) await refresh(outcome);
+        if (actor.user !== user) meter.idle();
+        else if (outcome) meter.measured(what, outcome.legs);
+        else meter.failed("Sent, but not applied yet", "It is safe in Kafka, and counts once the stream reaches it.");
       } catch (error) {
         meter.failed("That did not go through", error.message);
       }

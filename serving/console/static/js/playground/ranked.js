@@ -22,7 +22,7 @@ function movement(place, was) {
 
 /** `onreact` gets a kind of feedback, an ad's id, and words for what happened. */
 export function ranked(onreact) {
-  const { element, body, note } = panel("ranked", 4, "Ranked ads");
+  const { element, body, note, fail } = panel("ranked", 4, "Ranked ads");
   let open = 0; // the place whose reasons are shown
 
   function show(scene, before) {
@@ -55,5 +55,5 @@ export function ranked(onreact) {
       !learnt && notice("", "No click model.", "Training had no impression log, so scores are interest, not click rates."),
       h("ol", null, response.items.map(row)));
   }
-  return { element, body, show };
+  return { element, show, fail };
 }

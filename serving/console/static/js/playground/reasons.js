@@ -5,11 +5,11 @@ import { capital, signed } from "../format.js";
 
 const SHOWN = 5;
 const SOURCES = new Map(Object.entries({
-  segment: "popular with users of the same profile",
-  popular: "popular with everyone",
-  filter: "needed to fill the list",
-  exported: "on the user's exported list",
-  exploration: "tried out, to learn how it does",
+  segment: "Popular with users of the same profile.",
+  popular: "Popular with everyone.",
+  filter: "Needed to fill the list.",
+  exported: "On the user's exported list.",
+  exploration: "Tried out, to learn how it does.",
 }));
 const OF_AXIS = new Map(Object.entries({
   fast: "Recent interest in the", slow: "Lasting interest in the", count: "Events in the",
@@ -26,7 +26,7 @@ const FEATURES = new Map(Object.entries({
 
 function source(text) {
   const [origin, axis] = text.split(":");
-  if (!axis) return `Found as ${SOURCES.get(origin) ?? origin}.`;
+  if (!axis) return SOURCES.get(origin) ?? origin;
   if (origin === "history") return `Found through a ${axis} that the user has browsed.`;
   if (origin === "trending") return `Found through a ${axis} that is trending.`;
   return `Found through a ${axis} that goes with the user's own (${origin}).`;

@@ -7,7 +7,7 @@ import { panel } from "./panel.js";
 import { LEADING, categoryName, hued, titleOf } from "./things.js";
 
 export function recall() {
-  const { element, body, note } = panel("recall", 3, "Recall set");
+  const { element, body, note, fail } = panel("recall", 3, "Recall set");
   function show({ view, ad }, before) {
     note("");
     if (!view) return fill(body, empty("alert", "Not known", "The user's state could not be read."));
@@ -32,5 +32,5 @@ export function recall() {
       h("ul.shares", null, parts.map(({ ads, name, mark }) =>
         mark(h("li", null, h("span.clip", null, name), h("small.number", null, ads.length))))));
   }
-  return { element, body, show };
+  return { element, show, fail };
 }

@@ -2,7 +2,7 @@
 
 import { get } from "../api.js";
 import { fill, h } from "../dom.js";
-import { capital, counted } from "../format.js";
+import { capital, counted, whole } from "../format.js";
 import { icon } from "../icons.js";
 import { segments, tool } from "../parts.js";
 import { empty, loader } from "../states.js";
@@ -39,7 +39,7 @@ export function shop(onact) {
     })));
 
   const refresh = loader(results, () => get("console/search", query), ({ things, total, behaviors }) => {
-    note(things.length < total ? `${things.length} of ${total.toLocaleString("en")}` : `${total} found`);
+    note(things.length < total ? `${things.length} of ${whole(total)}` : `${total} found`);
     fill(legend, behaviors.map(wording).map(({ verb, symbol }) => h("small", null, symbol(), verb)));
     results.scrollTop = 0;
     if (things.length) return h("ul", null, things.map((thing) => row(thing, behaviors)));
