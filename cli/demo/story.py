@@ -33,7 +33,7 @@ class Story:
         self, context: Context, settings: Settings, dataset: Dataset, began: float
     ) -> None:
         self._context, self._settings, self._began = context, settings, began
-        self._dataset, self._model = dataset, LiveModel(settings).current()
+        self._dataset, self._model = dataset, LiveModel(settings, ranks=False).current()
         self._states = UserStates(connect(settings), settings)
         cards = self._model.catalog.cards
         self._axis = CATEGORY if cards["category"].any() else BRAND
