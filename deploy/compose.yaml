@@ -33,7 +33,6 @@ services:
       KAFKA_LISTENERS: PLAINTEXT://:9092,CONTROLLER://localhost:9093
       KAFKA_ADVERTISED_LISTENERS: PLAINTEXT://kafka:9092
       KAFKA_LOG_DIRS: /var/lib/kafka/data
-      KAFKA_LOG_RETENTION_HOURS: 720
       KAFKA_AUTO_CREATE_TOPICS_ENABLE: "false"
       KAFKA_GROUP_INITIAL_REBALANCE_DELAY_MS: 0
       KAFKA_OFFSETS_TOPIC_REPLICATION_FACTOR: 1
@@ -49,6 +48,7 @@ services:
     image: redis:8.8
     restart: unless-stopped
     command: [redis-server, --save, "300 1", --maxmemory-policy, noeviction]
+    stop_grace_period: 2m  # for its last snapshot
     volumes:
       - redis:/data
     healthcheck:

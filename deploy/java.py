@@ -12,13 +12,17 @@ SUPPORTED_VERSIONS = ("17", "21", "25")
 @functools.cache
 def java_home() -> Path:
     """JAVA_HOME or the `java` on PATH if it fits, and otherwise a JDK in the download cache."""
-    named = os.environ.get("JAVA_HOME")
-    if home := (named and fitting_home(f"{named}/bin/java")) or fitting_home("java"):
+    if home := installed_home():
         return home
 
     from freshrank.deploy import conda
 
     return conda.prefix("openjdk") / "lib" / "jvm"
+
+
+def installed_home() -> Path | None:
+    named = os.environ.get("JAVA_HOME")
+    return (fitting_home(f"{named}/bin/java") if named else None) or fitting_home("java")
 
 
 def fitting_home(java: str) -> Path | None:

@@ -10,7 +10,6 @@ from importlib.metadata import distribution
 from pathlib import Path
 from string import Template
 
-from freshrank.deploy import maven
 from freshrank.deploy.java import java_home
 from freshrank.deploy.layout import HOST, Kind, Layout, Server
 from freshrank.schemas.errors import UserError
@@ -32,6 +31,8 @@ def ready_line(server: Server) -> str:
 
 
 def _kafka(server: Server, layout: Layout, folder: Path) -> Launch:
+    from freshrank.deploy import maven
+
     brokers = layout.of("kafka")
     in_sync = 2 if layout.cluster else 1
     voters = (f"{number}@{HOST}:{broker.peer_port}" for number, broker in enumerate(brokers, 1))
@@ -51,7 +52,6 @@ def _kafka(server: Server, layout: Layout, folder: Path) -> Launch:
         "transaction.state.log.num.partitions": 3,
         "transaction.state.log.replication.factor": len(brokers),
         "transaction.state.log.min.isr": in_sync,
-        "log.retention.hours": 30 * 24,  # Redis is rebuilt from the topics
         "log.cleaner.dedupe.buffer.size": 16 << 20,
         # A killed broker keeps its partitions, and cannot rejoin, until its session ends.
         "broker.heartbeat.interval.ms": 500,
@@ -84,6 +84,7 @@ def _redis(server: Server, layout: Layout, folder: Path) -> Launch:
         "maxmemory-policy noeviction",
         # A snapshot holds state and offsets of one moment, and the stream adds what came later.
         "save 300 1",
+        "rdbcompression no",  # a snapshot of gigabytes must end within the grace of `down`
         "appendonly no",
         "stop-writes-on-bgsave-error no",
     ]

@@ -1,6 +1,5 @@
 """Every check in turn. One that needs a server is left out while that server is down."""
 
-import os
 from collections.abc import Iterator
 from contextlib import closing
 from importlib.util import find_spec
@@ -11,7 +10,7 @@ from kafka.errors import KafkaError, UnknownTopicOrPartitionError
 from freshrank.deploy.doctor.brokers import check_kafka
 from freshrank.deploy.doctor.finding import Finding
 from freshrank.deploy.doctor.state import check_redis
-from freshrank.deploy.java import SUPPORTED_VERSIONS, fitting_home
+from freshrank.deploy.java import SUPPORTED_VERSIONS, installed_home
 from freshrank.schemas.errors import UserError
 from freshrank.schemas.settings import Settings
 from freshrank.stores.dead_letters import waiting_letters
@@ -55,8 +54,7 @@ def _failure(check: str, error: object) -> Finding:
 
 
 def _java() -> Finding:
-    named = os.environ.get("JAVA_HOME")
-    if home := (named and fitting_home(f"{named}/bin/java")) or fitting_home("java"):
+    if home := installed_home():
         return Finding("java", "ok", f"Spark and the local Kafka use {home}.")
     return Finding(
         "java",
