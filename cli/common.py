@@ -1,6 +1,8 @@
 """What every command shares: settings, --json, and errors without a traceback."""
 
+import atexit
 import functools
+import gc
 import inspect
 import re
 import signal
@@ -71,6 +73,9 @@ def command(function: Callable[..., None]) -> Callable[..., None]:
             signal.signal(stop, signal.default_int_handler)
         if signal.getsignal(signal.SIGHUP) is not signal.SIG_IGN:
             signal.signal(signal.SIGHUP, signal.default_int_handler)
+        # Imports build many objects and no garbage. Collections would walk them often, and at exit.
+        gc.set_threshold(20_000)
+        atexit.register(gc.freeze)
         settings = Settings()
         try:
             settings = load_settings(config, overrides or ())

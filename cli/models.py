@@ -30,13 +30,11 @@ def _store(context: Context) -> "ModelStore":
 @command
 def list_(context: Context) -> None:
     """Every version, oldest first, with its validation results."""
-    from freshrank.stores.models import RefusedVersion
+    from freshrank.stores.versions import RefusedVersion, Versions
 
-    store = _store(context)
-    roles, versions = (
-        dict(zip(store.history(), ("live", "previous"), strict=False)),
-        store.versions(),
-    )
+    store = Versions(context.settings)
+    roles = dict(zip(store.history(), ("live", "previous"), strict=False))
+    versions = store.versions()
     if not context.json:
         heading = _LINE.format("version", "", "created (UTC)", "data", "log loss", "AUC", "recall")
         print(heading if versions else "No versions yet. `freshrank train DIR` builds one.")
@@ -68,8 +66,9 @@ def show(
 ) -> None:
     """A version's settings, data fingerprint and training report."""
     from freshrank.stores.files import storage_errors
+    from freshrank.stores.versions import Versions
 
-    store = _store(context)
+    store = Versions(context.settings)
     version = version or store.live_version()
     if not version:
         raise UserError("No model is live. Run `freshrank train DIR` first.")

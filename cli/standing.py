@@ -8,7 +8,7 @@ from freshrank.schemas.errors import UserError
 from freshrank.schemas.settings import Settings
 from freshrank.stores.health import Health, HealthProbe
 from freshrank.stores.logs import Redactor
-from freshrank.stores.models import ModelStore
+from freshrank.stores.versions import Versions
 
 _STORAGE_SECONDS = 3
 
@@ -47,7 +47,7 @@ def read_standing(settings: Settings) -> tuple[dict[str, Any], list[tuple[str, s
 
 def _ask_models(settings: Settings, answer: dict[str, str | None]) -> None:
     try:
-        answer.update(live=ModelStore(settings).live_version(), problem=None)
+        answer.update(live=Versions(settings).live_version(), problem=None)
     except UserError as error:
         answer.update(problem=str(error))
 

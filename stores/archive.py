@@ -19,7 +19,7 @@ from pyarrow import fs
 
 from freshrank.schemas.archive import FORMAT, LOGS, Manifest, Part
 from freshrank.schemas.errors import UserError
-from freshrank.stores.files import absolute, locate, read_file, replace_file
+from freshrank.stores.files import absolute, locate, read_file, replace_file, without_login
 
 TABLES = (*LOGS, "ads", "profiles", "names")
 _MANIFESTS = "_manifests"
@@ -30,7 +30,7 @@ _GROUP_ROWS = 1 << 18
 class Archive:
     def __init__(self, uri: str) -> None:
         self.uri = absolute(uri)
-        self.place = re.sub(r"(?<=://).*@", "", self.uri)  # without any credentials
+        self.place = without_login(self.uri)
         self._files, self._root = locate(self.uri)
 
     def __reduce__(self) -> tuple[type["Archive"], tuple[str]]:

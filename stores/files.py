@@ -1,5 +1,6 @@
 """Paths and URIs on local disk, HDFS or S3."""
 
+import re
 import secrets
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -34,6 +35,11 @@ def absolute(uri: str) -> str:
     path = Path(uri).expanduser().absolute()
     # A link keeps its own name, which may tell the table and the format.
     return str(path.parent.resolve() / path.name if path.is_file() else path.resolve())
+
+
+def without_login(uri: str) -> str:
+    """For messages."""
+    return re.sub(r"(?<=://).*@", "", uri)
 
 
 def read_file(files: fs.FileSystem, path: str) -> bytes:

@@ -23,8 +23,8 @@ from freshrank.core.taste import plain_taste
 from freshrank.schemas.errors import UserError
 from freshrank.schemas.settings import Settings
 from freshrank.schemas.tables import PROFILES
+from freshrank.stores.checksums import SUMS, list_sums
 from freshrank.stores.models import LiveModel, ModelStore, RefusedVersion
-from freshrank.stores.models.checksums import SUMS, list_sums
 
 
 def small_model(clicks=True):
@@ -224,7 +224,7 @@ def test_a_version_elsewhere_is_copied_once_and_a_spoilt_copy_again(
     settings, tmp_path, monkeypatch
 ):
     elsewhere = fs.SubTreeFileSystem(str(tmp_path), fs.LocalFileSystem()), "bucket"
-    monkeypatch.setattr("freshrank.stores.models.store.locate", lambda _: elsewhere)
+    monkeypatch.setattr("freshrank.stores.versions.locate", lambda _: elsewhere)
     store = ModelStore(settings)
     version = store.publish(small_model(), settings, "data", {}).version
     store.load(version)

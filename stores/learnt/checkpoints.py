@@ -18,7 +18,7 @@ from freshrank.core.arrays import Longs
 from freshrank.schemas.errors import UserError
 from freshrank.schemas.learning import SILENT_SECONDS, Status
 from freshrank.schemas.settings import Settings
-from freshrank.stores.files import locate, read_file, replace_file, storage_errors
+from freshrank.stores.files import locate, read_file, replace_file, storage_errors, without_login
 from freshrank.stores.learnt.updates import Update
 
 _NAME = re.compile(r"([0-9]{1,19})\.(checkpoint|json)")
@@ -63,7 +63,7 @@ class Checkpoints:
         folder = f"learning-{settings.kafka.topic_prefix}"
         self._files, root = locate(settings.models_uri)
         self._root, self._made = f"{root}/{folder}", False
-        self.place = re.sub(r"(?<=://).*@", "", f"{settings.models_uri}/{folder}")
+        self.place = without_login(f"{settings.models_uri}/{folder}")
 
     def latest_run(self) -> int:
         """0 if there has been none."""

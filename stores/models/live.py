@@ -6,13 +6,15 @@ import time
 import weakref
 from typing import Protocol
 
+from msgspec.structs import replace
+
 from freshrank.core.amending import compile_amending
 from freshrank.core.model import Model
 from freshrank.schemas.errors import UserError
 from freshrank.schemas.settings import Settings
 from freshrank.stores.changes.following import Following
-from freshrank.stores.models.manifest import RefusedVersion
 from freshrank.stores.models.store import ModelStore
+from freshrank.stores.versions import RefusedVersion
 
 _log = logging.getLogger(__name__)
 _POLL_SECONDS = 0.5
@@ -117,6 +119,11 @@ class LiveModel:
         if trouble != self._warned.get(about):
             self._warned[about] = trouble
             _log.warning("%s %s", error, outcome)
+
+
+def as_trained(settings: Settings) -> LiveModel:
+    """Follows the versions alone, for a process that neither ranks nor needs the live changes."""
+    return LiveModel(replace(settings, kafka=replace(settings.kafka, bootstrap="")), ranks=False)
 
 
 def _watch(reference: "weakref.ref[LiveModel]") -> None:

@@ -1,34 +1,16 @@
-"""What a version says about itself, and whether the running release and settings can use it."""
+"""What goes into a manifest, and whether the running release and settings can use its version."""
 
-from datetime import datetime
 from typing import Any
 
 import msgspec
-from msgspec import Struct
 
 from freshrank.core.features import FIELDS
-from freshrank.schemas.errors import UserError
 from freshrank.schemas.settings import Settings
 from freshrank.schemas.settings.live import InterestSettings
+from freshrank.stores.versions import Manifest, RefusedVersion
 
-FORMAT = 1
 # The other sections hold addresses and secrets, and do not shape a model.
 _KEPT_SECTIONS = ("interest", "feedback", "train", "recall", "ctr", "ranker")
-
-
-class RefusedVersion(UserError):
-    """A version is damaged, or does not fit this release or these settings."""
-
-
-class Manifest(Struct, frozen=True, kw_only=True):
-    format: int = FORMAT
-    version: str
-    created: datetime
-    fingerprint: str  # of the training data
-    predicts_clicks: bool
-    fields: list[str]
-    settings: dict[str, Any]
-    report: dict[str, Any]
 
 
 def plain(value: object) -> Any:
@@ -38,16 +20,6 @@ def plain(value: object) -> Any:
 
 def kept_settings(settings: Settings) -> dict[str, Any]:
     return {name: values for name, values in plain(settings).items() if name in _KEPT_SECTIONS}
-
-
-def decode_manifest(version: str, content: bytes) -> Manifest:
-    fields = msgspec.json.decode(content, type=dict[str, Any])
-    if fields.get("format") != FORMAT:
-        raise RefusedVersion(
-            f"Model version {version} has format {fields.get('format')}, and this release reads "
-            f"format {FORMAT}. Run `freshrank train` again."
-        )
-    return msgspec.convert(fields, Manifest)
 
 
 def check_fit(manifest: Manifest, settings: Settings) -> None:

@@ -6,7 +6,7 @@ A report's `validation` holds `log_loss` and `auc` if there is a click model, an
 
 from typing import Any
 
-from freshrank.stores.models.manifest import Manifest
+from freshrank.stores.versions import Manifest
 
 # Each metric's name, its sign (1 if more is better), and the relative loss that is only noise.
 _METRICS = {

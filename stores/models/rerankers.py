@@ -6,7 +6,7 @@ from freshrank.core.features import FIELDS
 from freshrank.core.reranking import Reranker, Shortlist, new_recent, open_reranker
 from freshrank.schemas.errors import UserError
 from freshrank.stores.extras import need_extra
-from freshrank.stores.models.manifest import RefusedVersion
+from freshrank.stores.versions import RefusedVersion
 
 
 def ready_reranker(reranker: Reranker, version: str) -> None:

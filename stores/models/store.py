@@ -1,7 +1,6 @@
-"""The versions under `models.dir`, and which of them is live."""
+"""Loading, publishing and switching model versions."""
 
 import dataclasses
-import re
 import secrets
 import shutil
 import tempfile
@@ -10,7 +9,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import Any, Literal, NamedTuple
+from typing import Any, NamedTuple
 
 import msgspec
 from filelock import FileLock
@@ -21,25 +20,24 @@ from freshrank.core.features import FIELDS
 from freshrank.core.model import Model
 from freshrank.schemas.errors import UserError
 from freshrank.schemas.settings import Settings
+from freshrank.stores import checksums
+from freshrank.stores.checksums import SUMS
 from freshrank.stores.experiments import ExperimentStore
-from freshrank.stores.files import locate, read_file, replace_file, storage_errors
+from freshrank.stores.files import storage_errors
 from freshrank.stores.home import home_folder
-from freshrank.stores.models import checksums
-from freshrank.stores.models.checksums import SUMS
 from freshrank.stores.models.codec import read_model, write_model
-from freshrank.stores.models.manifest import (
-    Manifest,
-    RefusedVersion,
-    check_fit,
-    decode_manifest,
-    kept_settings,
-    plain,
-)
+from freshrank.stores.models.manifest import check_fit, kept_settings, plain
 from freshrank.stores.models.promotion import judge
 from freshrank.stores.models.rerankers import ready_reranker
+from freshrank.stores.versions import (
+    MANIFEST,
+    PAGE,
+    Manifest,
+    RefusedVersion,
+    Versions,
+    version_number,
+)
 
-_MANIFEST, _PAGE, _LIVE = "manifest.json", "report.html", "live.json"
-_NAME = re.compile(r"v(\d+)-[0-9a-f]{6}")
 _CACHED_VERSIONS = 3
 
 
@@ -49,48 +47,7 @@ class Published(NamedTuple):
     reason: str  # a clause, to follow "because"
 
 
-class _Live(msgspec.Struct):
-    format: Literal[1]
-    history: list[str]  # the live version, then those that rolling back would reach
-
-
-class ModelStore:
-    def __init__(self, settings: Settings) -> None:
-        self._settings = settings
-        self._files, self._root = locate(settings.models_uri)
-        self.place = re.sub(r"(?<=://).*@", "", settings.models_uri)  # without any credentials
-        self._is_local = isinstance(self._files, fs.LocalFileSystem)
-
-    def versions(self) -> list[str]:
-        """Every complete version, oldest first."""
-        with storage_errors(self.place):
-            return [name for name in self._folders() if self._exists(name)]
-
-    def history(self) -> list[str]:
-        """The live version, then those that were live before it, latest first."""
-        with storage_errors(self.place):
-            try:
-                return msgspec.json.decode(self._read(_LIVE), type=_Live).history
-            except FileNotFoundError:
-                return []
-            except msgspec.DecodeError as error:
-                raise RefusedVersion(
-                    f"{self.place}/{_LIVE} is damaged: {error}. "
-                    "Run `freshrank models promote VERSION` to write it anew."
-                ) from None
-
-    def live_version(self) -> str | None:
-        return next(iter(self.history()), None)
-
-    def manifest(self, version: str) -> Manifest:
-        with self._reading(version) as sums:
-            return decode_manifest(version, self._checked(version, _MANIFEST, sums))
-
-    def report_page(self, version: str) -> str | None:
-        """The training report as self-contained HTML, if the version was published with one."""
-        with self._reading(version) as sums:
-            return self._checked(version, _PAGE, sums).decode() if _PAGE in sums else None
-
+class ModelStore(Versions):
     def load(self, version: str, ranks: bool = False) -> Model:
         """Raises RefusedVersion if any file is damaged, or the settings do not fit.
 
@@ -114,7 +71,7 @@ class ModelStore:
     ) -> Published:
         """Names and stores a version. It goes live unless the live one is better on validation."""
         with self._changing():
-            number = max(map(_number, self._folders()), default=0) + 1
+            number = max(map(version_number, self._folders()), default=0) + 1
             manifest = Manifest(
                 version=f"v{number}-{secrets.token_hex(3)}",
                 created=datetime.now(UTC).replace(microsecond=0),
@@ -182,9 +139,9 @@ class ModelStore:
         with tempfile.TemporaryDirectory(dir=scratch) as draft:
             folder = Path(draft)
             write_model(dataclasses.replace(model, version=name), folder)
-            (folder / _MANIFEST).write_bytes(msgspec.json.encode(manifest))
+            (folder / MANIFEST).write_bytes(msgspec.json.encode(manifest))
             if page:
-                (folder / _PAGE).write_bytes(page.encode())
+                (folder / PAGE).write_bytes(page.encode())
             self._files.create_dir(f"{self._root}/{name}")
             fs.copy_files(draft, f"{self._root}/{name}", fs.LocalFileSystem(), self._files)
             self._replace(f"{name}/{SUMS}", checksums.list_sums(folder))
@@ -196,9 +153,6 @@ class ModelStore:
             before = []
         self._write_history([version, *(name for name in before if name != version)])
 
-    def _write_history(self, history: list[str]) -> None:
-        self._replace(_LIVE, msgspec.json.encode(_Live(1, history)))
-
     @contextmanager
     def _changing(self) -> Iterator[None]:
         lock = home_folder(self._settings.home_path, "locks") / "models.lock"
@@ -206,26 +160,9 @@ class ModelStore:
             yield
 
     @contextmanager
-    def _reading(self, version: str) -> Iterator[dict[str, str]]:
-        """Yields a version's checksums, and turns any sign of damage into a refusal."""
-        with storage_errors(self.place):
-            if not (_NAME.fullmatch(version) and self._exists(version)):
-                raise RefusedVersion(
-                    f"There is no model version {version!r} in {self.place}. "
-                    "`freshrank models list` shows them."
-                )
-            try:
-                yield checksums.parse_sums(self._read(f"{version}/{SUMS}"))
-            except (ValueError, FileNotFoundError) as error:
-                raise RefusedVersion(
-                    f"Model version {version} is damaged: {error}. Restore it from a backup, "
-                    "promote another version, or run `freshrank train`."
-                ) from None
-
-    @contextmanager
     def _checked_folder(self, version: str, sums: dict[str, str]) -> Iterator[Path]:
         """The version on local disk. This machine's processes share one copy of a remote one."""
-        if self._is_local:
+        if isinstance(self._files, fs.LocalFileSystem):
             checksums.check_folder(Path(self._root, version), sums)
             yield Path(self._root, version)
             return
@@ -247,30 +184,8 @@ class ModelStore:
                 shutil.rmtree(copy)
             yield folder
 
-    def _checked(self, version: str, name: str, sums: dict[str, str]) -> bytes:
-        content = self._read(f"{version}/{name}")
-        checksums.check_content(name, content, sums)
-        return content
-
-    def _folders(self) -> list[str]:
-        entries = self._files.get_file_info(fs.FileSelector(self._root, allow_not_found=True))
-        return sorted((e.base_name for e in entries if _NAME.fullmatch(e.base_name)), key=_number)
-
-    def _exists(self, version: str) -> bool:
-        return bool(self._files.get_file_info(f"{self._root}/{version}/{SUMS}").is_file)
-
     def _abandoned(self, name: str) -> bool:
         """An unfinished version may be another machine's work in progress, so it gets a day."""
         files = self._files.get_file_info(fs.FileSelector(f"{self._root}/{name}"))
         ages = [time.time() - file.mtime_ns / 1e9 for file in files if file.is_file]
         return min(ages, default=0) > DAY
-
-    def _read(self, name: str) -> bytes:
-        return read_file(self._files, f"{self._root}/{name}")
-
-    def _replace(self, name: str, content: bytes) -> None:
-        replace_file(self._files, f"{self._root}/{name}", content)
-
-
-def _number(version: str) -> int:
-    return int(version[1:].partition("-")[0])

@@ -10,9 +10,9 @@ from msgspec.structs import replace
 from freshrank.core import state
 from freshrank.producers.replay import replay
 from freshrank.schemas.settings import Settings
+from freshrank.stores.checksums import SUMS, parse_sums
 from freshrank.stores.files import locate
 from freshrank.stores.models import ModelStore
-from freshrank.stores.models.checksums import SUMS, parse_sums
 from freshrank.stores.tables import ingest_file
 from freshrank.streaming.job import stream
 from tests.drill.verdict import read_states
