@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from freshrank.cli.common import Context, command
-from freshrank.cli.stack import with_services, with_spark
+from freshrank.cli.stack import with_deployment, with_spark
 from freshrank.schemas.errors import UserError
 from freshrank.schemas.settings import Settings
 
@@ -57,14 +57,11 @@ def archive(
 
 
 def _catch_up(settings: Settings) -> "Manifest":
-    from freshrank.stores.deployment import require_deployment
     from freshrank.stores.progress import progress
     from freshrank.stores.spark import spark_session
     from freshrank.streaming.archive import Archiver
 
-    settings = with_services(settings, "kafka")
-    require_deployment(settings)
-    settings = with_spark(settings, kafka=True)
+    settings = with_spark(with_deployment(settings, "kafka"), kafka=True)
     with progress("Archiving records") as advance, spark_session(settings, "archive") as spark:
 
         def going_on(commit: "Commit") -> bool:

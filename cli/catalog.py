@@ -8,7 +8,7 @@ import typer
 from msgspec.structs import asdict
 
 from freshrank.cli.common import Context, command, typed_id
-from freshrank.cli.stack import with_services
+from freshrank.cli.stack import with_deployment
 from freshrank.schemas.changes import AdChange, ProfileChange, ProfileField
 from freshrank.schemas.errors import UserError
 
@@ -93,7 +93,8 @@ def show(context: Context, ads: Ads) -> None:
     """Show ads as workers have them: the live model's, with every change."""
     from freshrank.stores.models.tables import view_ads
 
-    for view in view_ads(with_services(context.settings, "kafka"), [*map(typed_id, ads)]):
+    ids = [typed_id(ad) for ad in ads]
+    for view in view_ads(with_deployment(context.settings, "kafka", reads=["catalog"]), ids):
         context.emit(view, _describe(view))
 
 
@@ -114,7 +115,7 @@ def set_profile(
         if not equals or name not in names:
             raise UserError(f"{pair!r} is not FIELD=VALUE. The fields are {', '.join(names)}.")
         change.fields[name] = _text(value) or None
-    publish_changes(with_services(context.settings, "kafka"), [change])
+    publish_changes(with_deployment(context.settings, "kafka"), [change])
     context.emit(change, f"Set {', '.join(change.fields)} of user {change.user}.")
 
 
@@ -135,7 +136,7 @@ def _change_ads(context: Context, changes: list[AdChange]) -> None:
     from freshrank.stores.changes import publish_changes
     from freshrank.stores.models.tables import view_ads
 
-    settings = with_services(context.settings, "kafka")
+    settings = with_deployment(context.settings, "kafka")
     publish_changes(settings, changes)
     # Showing the outcome gives away a mistyped id, but a pause must not depend on a model.
     try:
@@ -155,7 +156,7 @@ def _load(context: Context, file: str, kind: str) -> None:
     from freshrank.stores.progress import progress
     from freshrank.stores.tables import ingest_file
 
-    settings = with_services(context.settings, "kafka")
+    settings = with_deployment(context.settings, "kafka")
     table = ingest_file(file, settings, kind)
     if table.rows and len(table.columns) < 2:
         raise UserError(

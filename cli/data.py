@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from freshrank.cli.common import Context, command
-from freshrank.cli.stack import with_services
+from freshrank.cli.stack import with_deployment
 
 if TYPE_CHECKING:
     from freshrank.offline.profile import Column, TableProfile
@@ -52,7 +52,7 @@ def replay(
     from freshrank.producers.replay import replay
     from freshrank.stores.tables import ingest_file
 
-    settings = with_services(context.settings, "kafka")
+    settings = with_deployment(context.settings, "kafka", may_begin=True)
     table = ingest_file(file, settings)
     with ExitStack() as running:
         if speed:

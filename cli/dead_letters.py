@@ -4,7 +4,8 @@ import msgspec
 import typer
 
 from freshrank.cli.common import Context, command
-from freshrank.cli.stack import with_services
+from freshrank.cli.stack import with_deployment
+from freshrank.schemas.errors import UserError
 
 app = typer.Typer(name="dead-letters", help="Lines that the stream refused.", no_args_is_help=True)
 
@@ -13,19 +14,26 @@ app = typer.Typer(name="dead-letters", help="Lines that the stream refused.", no
 @command
 def list_(context: Context) -> None:
     """List the lines that have not been sent again, with origin and reason."""
-    from freshrank.stores.dead_letters import open_letters
-    from freshrank.stores.deployment import require_deployment
+    from kafka.errors import KafkaError
+
+    from freshrank.stores.dead_letters import TOPICS_READ, waiting_letters
     from freshrank.stores.progress import stderr
 
-    require_deployment(settings := with_services(context.settings, "kafka"))
-    for letter in (letters := open_letters(settings)):
-        text = letter.value.decode(errors="replace")
-        origin = f"{letter.topic} partition {letter.partition} offset {letter.offset}"
-        context.emit(
-            msgspec.to_builtins(letter) | {"text": text},
-            f"{origin} line {letter.line}: {letter.reason!r}\n  {text[:200]!r}",
-        )
-    stderr.print(f"{len(letters):,} dead letters.")
+    settings, count = with_deployment(context.settings, "kafka", reads=TOPICS_READ), 0
+    try:
+        for letter in waiting_letters(settings):
+            count += 1
+            text = letter.value.decode(errors="replace")
+            origin = f"{letter.topic} partition {letter.partition} offset {letter.offset}"
+            context.emit(
+                msgspec.to_builtins(letter) | {"text": text},
+                f"{origin} line {letter.line}: {letter.reason!r}\n  {text[:200]!r}",
+            )
+    except KafkaError as error:
+        raise UserError(
+            f"The list is not whole ({error}). Check that Kafka runs, and lets this user read."
+        ) from None
+    stderr.print(f"{count:,} dead letters.")
 
 
 @app.command()
@@ -33,9 +41,8 @@ def list_(context: Context) -> None:
 def resend(context: Context) -> None:
     """Send the listed lines back to their topics, each once, when the cause is mended."""
     from freshrank.stores import dead_letters
-    from freshrank.stores.deployment import require_deployment
 
-    require_deployment(settings := with_services(context.settings, "kafka"))
+    settings = with_deployment(context.settings, "kafka", reads=dead_letters.TOPICS_READ)
     sent, skipped = dead_letters.resend(settings)
     text = f"Sent {sent:,} lines again."
     if skipped:

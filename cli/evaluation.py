@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from freshrank.cli.common import Context, command
-from freshrank.cli.stack import with_services, with_spark
+from freshrank.cli.stack import Service, with_deployment, with_spark
 from freshrank.cli.training import Directory, Ranker, Split
 from freshrank.schemas.messages import MAX_ITEMS
 from freshrank.stores.home import home_folder
@@ -63,10 +63,10 @@ def export(
 ) -> None:
     """Write every user's top N by the live model, for mail or as the workers' fallback."""
     from freshrank.offline.export import REDIS, export
+    from freshrank.stores.kafka import FOLLOWED
 
-    settings = with_services(context.settings)
-    if to == REDIS or not directory:
-        settings = with_services(settings, "redis")
+    needed: list[Service] = ["redis"] if to == REDIS or not directory else []
+    settings = with_deployment(context.settings, *needed, reads=FOLLOWED)
     done = export(directory, to, count, with_spark(settings))
     text = f"Wrote the top {count} of {done.users:,} users to {to}, by model {done.model}."
     if done.score == "interest":

@@ -1,8 +1,9 @@
 """`up`, `down`, `status` and `pack`, and how other commands find their servers."""
 
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
@@ -30,14 +31,12 @@ def up(
     ] = False,
 ) -> None:
     """Start local Kafka, with the topics, and Redis, unless the settings name others."""
-    from freshrank.stores.kafka import ensure_topics
     from freshrank.stores.progress import progress
 
     stack = local_stack(context.settings)
     with progress("Starting the local servers"):
         stack.up([*_unset(context.settings), "spark"], cluster)
-        if "kafka" in _unset(context.settings):
-            ensure_topics(with_services(context.settings, "kafka"))
+        _with_topics(context.settings)
     record, places, running = _whereabouts(context.settings)
     context.emit(record, _paragraphs(places, running))
 
@@ -79,7 +78,11 @@ def local_stack(settings: Settings) -> "Stack":
 
 
 def with_services(settings: Settings, *needed: Service) -> Settings:
-    """Fills in the addresses that the settings leave to this home's running servers."""
+    """Fills in the addresses that the settings leave to this home's running servers.
+
+    It is for what checks the topics itself, or may create them under any prefix: `stream` and
+    `serve`. Other commands get their addresses from `with_deployment`.
+    """
     if not (unset := _unset(settings)):
         return settings
     local = local_stack(settings).addresses()
@@ -92,6 +95,21 @@ def with_services(settings: Settings, *needed: Service) -> Settings:
     kafka = replace(settings.kafka, bootstrap=settings.kafka.bootstrap or local.get("kafka", ""))
     redis = replace(settings.redis, url=settings.redis.url or local.get("redis", ""))
     return replace(settings, kafka=kafka, redis=redis)
+
+
+def with_deployment(
+    settings: Settings, *needed: Service, reads: Sequence[str] = (), may_begin: bool = False
+) -> Settings:
+    """`with_services`, refusing a mistyped prefix before anything creates topics under it.
+
+    A command that must create nothing names the topics that it `reads`, and so finds them there.
+    """
+    from freshrank.stores.deployment import require_deployment
+
+    settings = with_services(settings, *needed)
+    if settings.kafka.bootstrap:
+        require_deployment(settings, reads, may_begin)
+    return settings
 
 
 def with_spark(settings: Settings, kafka: bool = False) -> Settings:
@@ -117,15 +135,26 @@ def temporary_services(settings: Settings) -> Iterator[Callable[[], Settings]]:
     """
     stack, unset = local_stack(settings), _unset(settings)
 
+    @cache
     def ready() -> Settings:
         stack.wait(unset)
-        return with_services(settings, "kafka", "redis")
+        return _with_topics(settings)
 
     started = stack.start(unset)
     try:
         yield ready
     finally:
         stack.stop(*started)
+
+
+def _with_topics(given: Settings) -> Settings:
+    """The addresses of servers that are up. A Kafka of this home's own gets the topics."""
+    from freshrank.stores.kafka import ensure_topics
+
+    settings = with_services(given, "kafka", "redis")
+    if not given.kafka.bootstrap:
+        ensure_topics(settings)
+    return settings
 
 
 def _unset(settings: Settings) -> list[Service]:

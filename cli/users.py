@@ -7,7 +7,7 @@ import typer
 
 from freshrank.cli.archive import erase_from_archive
 from freshrank.cli.common import Context, command, typed_id
-from freshrank.cli.stack import with_services
+from freshrank.cli.stack import with_deployment, with_services
 
 if TYPE_CHECKING:
     from freshrank.serving.users import UserView
@@ -22,13 +22,15 @@ _SHOWN = 10
 def show(context: Context, users: Users) -> None:
     """Show users' interest and recall set."""
     from freshrank.serving.users import view_users
+    from freshrank.stores.kafka import FOLLOWED
     from freshrank.stores.ledger import Ledgers
     from freshrank.stores.models import LiveModel
     from freshrank.stores.redis_client import connect
     from freshrank.stores.user_states import UserStates
 
-    settings, ids = with_services(context.settings, "redis"), [typed_id(user) for user in users]
-    with closing(connect(settings)) as client:
+    ids = [typed_id(user) for user in users]
+    with closing(connect(with_services(context.settings, "redis"))) as client:
+        settings = with_deployment(context.settings, reads=FOLLOWED)
         Ledgers(client, settings).read()
         states, model = UserStates(client, settings), LiveModel(settings, ranks=False).current()
         for view in view_users(ids, states, model, settings):
@@ -57,13 +59,11 @@ def forget(context: Context, users: Users) -> None:
     from freshrank.stores import erasures
     from freshrank.stores.changes.following import Following
     from freshrank.stores.changes.summary import summary_file
-    from freshrank.stores.deployment import require_deployment
     from freshrank.stores.redis_client import connect
     from freshrank.stores.user_states import UserStates
 
-    settings = with_services(context.settings, "kafka", "redis")
     ids = [typed_id(user) for user in users]
-    require_deployment(settings)
+    settings = with_deployment(context.settings, "kafka", "redis")
     with closing(connect(settings)) as client:
         erasures.forget(settings, UserStates(client, settings), map(id_key, ids))
     erase_from_archive(settings)

@@ -126,8 +126,7 @@ class Publisher:
     def _disconnect(self) -> None:
         producer, self._producer, self._topics = self._producer, None, set()
         if producer:
-            with suppress(KafkaError):
-                producer.close(timeout=1)
+            kafka.abandon(producer)
 
 
 def _settle(parcel: _Parcel, error: Exception | None) -> None:

@@ -7,7 +7,7 @@ import time
 from collections import deque
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import closing, suppress
+from contextlib import contextmanager, suppress
 from typing import Any, NamedTuple
 
 import msgspec
@@ -25,6 +25,7 @@ log = logging.getLogger(__name__)
 _Polled = dict[Any, list[Any]]  # records by partition
 _OVERLAP_FROM = 200
 _COMMIT_SECONDS = 0.5
+_PARTING_SECONDS = 2  # for each step of stopping, while Kafka is away
 _MAX_UNDELIVERED = 20_000
 _MAX_KEY_BYTES = 1024
 
@@ -50,13 +51,13 @@ class _Outbox(ConsumerRebalanceListener):  # type: ignore[misc]
         self._sent.append(sent)
         self._undelivered += len(sent.futures)
 
-    def settle(self, limit: int = _MAX_UNDELIVERED) -> None:
+    def settle(self, limit: int = _MAX_UNDELIVERED, timeout: float | None = None) -> None:
         """Takes note of deliveries, and waits while more than `limit` are open."""
         while self._sent and (self._undelivered > limit or self._sent[0].futures[-1].is_done):
             sent = self._sent.popleft()
             for future in sent.futures:
                 if not future.succeeded():
-                    future.get()
+                    future.get(timeout)
             self._undelivered -= len(sent.futures)
             self._offsets[sent.place] = OffsetAndMetadata(sent.end, "", -1)
 
@@ -68,8 +69,8 @@ class _Outbox(ConsumerRebalanceListener):  # type: ignore[misc]
     def commit_all(self) -> None:
         # If this fails, the partitions' next owner only repeats some answers.
         with suppress(KafkaError):
-            self.settle(limit=0)
-            self._consumer.commit(self._offsets, timeout_ms=3000)
+            self.settle(0, _PARTING_SECONDS)
+            self._consumer.commit(self._offsets, timeout_ms=_PARTING_SECONDS * 1000)
 
     def on_partitions_revoked(self, revoked: Any) -> None:
         # This runs on the client's network thread, during `poll`, so it cannot wait to commit.
@@ -107,8 +108,8 @@ def _consume(
     topic, encode = settings.kafka.topic("responses"), msgspec.json.Encoder().encode
     with (
         # Clients drop a repeated answer, so the cost of idempotence would buy nothing.
-        closing(kafka.producer(settings, enable_idempotence=False, acks="all")) as producer,
-        closing(_join(settings)) as consumer,
+        kafka.sending(settings, enable_idempotence=False, acks="all") as producer,
+        _joining(settings) as consumer,
         ThreadPoolExecutor(1) as ranking,
     ):
         outbox, partitions = _Outbox(consumer, on_ready), len(producer.partitions_for(topic))
@@ -148,8 +149,9 @@ def _consume(
         outbox.commit_all()
 
 
-def _join(settings: Settings) -> Any:
-    return kafka.consumer(
+@contextmanager
+def _joining(settings: Settings) -> Iterator[Any]:
+    consumer = kafka.consumer(
         settings,
         group_id=settings.kafka.topic("workers"),
         auto_offset_reset="earliest",
@@ -160,6 +162,11 @@ def _join(settings: Settings) -> Any:
         metadata_max_age_ms=10_000,
         **kafka.PROMPT,
     )
+    try:
+        yield consumer
+    finally:
+        with suppress(KafkaError):  # or it would take the place of a Ctrl-C
+            consumer.close(timeout_ms=_PARTING_SECONDS * 1000)
 
 
 def _keep_joining(consumer: Any) -> None:

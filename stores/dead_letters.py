@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import closing
+from itertools import islice
 from typing import Any
 
 import msgspec
@@ -12,42 +13,33 @@ from freshrank.schemas.errors import UserError
 from freshrank.schemas.messages import DeadLetter, Erasure, Resent
 from freshrank.schemas.settings import Settings
 from freshrank.stores import kafka
-from freshrank.stores.decoding import named_users
-from freshrank.stores.erasures import read_erasures
-from freshrank.stores.ledger import lane_name
 from freshrank.stores.notices import read_notices
 
-_SOURCES = (*kafka.STREAMED, "catalog", "profiles")
+TOPICS_READ = ("dead-letters", "resent", "erasures", *kafka.STREAMED, "catalog", "profiles")
 _PER_TRANSACTION = 500
 # The stream reads nothing past an open transaction, so that of a killed resend must end soon.
 _TRANSACTION_MS = 10_000
 
 
-def open_letters(settings: Settings) -> list[DeadLetter]:
-    """All that are waiting, in the order of their origins."""
-    kafka.ensure_topics(settings)
-    return sorted(waiting_letters(settings), key=_origin)
-
-
 def waiting_letters(settings: Settings) -> Iterator[DeadLetter]:
-    """Each dead line once, unless it was sent again or its user was forgotten since."""
-    reader = kafka.consumer(settings, fetch_max_wait_ms=10)
-    with closing(reader), kafka.admin(settings) as admin:
-        topic = kafka.topic_info(admin, settings.kafka.topic("dead-letters"))
-        passed, erasures = resent_lines(admin, reader, settings), defaultdict(list)
-        for _, erasure in read_erasures(admin, reader, settings):
+    """Each dead line once, unless it was sent again or its user was forgotten since.
+
+    They come as they are read, up to where the topic ended at first. Only their origins are held.
+    """
+    with kafka.admin(settings) as admin:
+        letters, marks, erased, *sources = kafka.our_topics(admin, settings, *TOPICS_READ)
+    if letters.first == letters.end:
+        return
+    with closing(kafka.scanner(settings)) as reader:
+        passed = {mark for _, mark in read_notices(reader, marks, Resent)}
+        erasures, current = defaultdict(list), {topic.id for topic in sources}
+        for _, erasure in read_notices(reader, erased, Erasure):
             erasures[erasure.user_key].append(erasure)
-        current = {kafka.topic_info(admin, settings.kafka.topic(name)).id for name in _SOURCES}
-        for _, letter in read_notices(reader, topic, DeadLetter):
+        for _, letter in read_notices(reader, letters, DeadLetter):
             if (origin := _origin(letter)) not in passed:
                 passed.add(origin)  # a retry or a rebuild repeats letters
                 if not (erasures and _is_erased(letter, erasures, current)):
                     yield letter
-
-
-def resent_lines(admin: Any, reader: Any, settings: Settings) -> set[Resent]:
-    topic = kafka.topic_info(admin, settings.kafka.topic("resent"))
-    return {mark for _, mark in read_notices(reader, topic, Resent)}
 
 
 def resend(settings: Settings) -> tuple[int, int]:
@@ -56,23 +48,21 @@ def resend(settings: Settings) -> tuple[int, int]:
     Those are lines that were cut short, and changes to ads or profiles, which would override the
     changes made since. A line and the mark that closes its letter go in one transaction.
     """
-    kafka.ensure_topics(settings)
     how = {
         "transactional_id": settings.kafka.topic("resent"),
         "transaction_timeout_ms": _TRANSACTION_MS,
     }
     sent = closed = 0
     try:
-        with closing(kafka.producer(settings, **how)) as producer, kafka.admin(settings) as admin:
+        with kafka.sending(settings, **how) as producer, kafka.admin(settings) as admin:
 
             def erasures() -> list[int]:
                 return kafka.topic_info(admin, settings.kafka.topic("erasures")).end
 
             # This shuts out any other resend and settles its transaction, so it comes first.
             producer.init_transactions()
-            known, letters = erasures(), open_letters(settings)
-            for start in range(0, len(letters), _PER_TRANSACTION):
-                batch = letters[start : start + _PER_TRANSACTION]
+            known, letters = erasures(), waiting_letters(settings)
+            while batch := list(islice(letters, _PER_TRANSACTION)):
                 producer.begin_transaction()
                 copies = _send(producer, settings, batch)
                 if erasures() != known:
@@ -101,6 +91,10 @@ def _stopped(cause: str) -> UserError:
 
 def _is_erased(letter: DeadLetter, erasures: dict[int, list[Erasure]], current: set[str]) -> bool:
     """Of a topic that is gone, and that an erasure does not name, every line counts as erased."""
+    # These load numba and Redis's client, which a list without erasures has no use for.
+    from freshrank.stores.decoding import named_users
+    from freshrank.stores.ledger import lane_name
+
     lane = lane_name(letter.topic, letter.topic_id, letter.partition)
     unnamed = 0 if letter.topic_id in current else letter.offset + 1
     return any(

@@ -4,9 +4,7 @@ An erasure names the offsets before which a user's records no longer count. It i
 a topic of its own, and mirrored in Redis where the stream's tasks can look it up.
 """
 
-from collections.abc import Iterable, Iterator
-from contextlib import closing
-from typing import Any
+from collections.abc import Iterable
 
 import msgspec
 import numpy as np
@@ -17,7 +15,6 @@ from freshrank.schemas.messages import Erasure
 from freshrank.schemas.settings import Settings
 from freshrank.stores import kafka
 from freshrank.stores.ledger import ERASED_BEFORE, lane_name
-from freshrank.stores.notices import read_notices
 from freshrank.stores.user_states import UserStates
 
 # KEYS: ledger, erased, state, exported list. ARGV: user, offsets, then field and offset pairs.
@@ -56,20 +53,17 @@ def forget(settings: Settings, states: UserStates, users: Iterable[int]) -> None
 
 
 def _publish(settings: Settings, users: Iterable[int]) -> list[Erasure]:
-    kafka.ensure_topics(settings)
     with kafka.admin(settings) as admin:
+        kafka.create_missing(admin, settings)
         # What an open transaction has sent so far is erased too.
-        topics = [
-            kafka.topic_info(admin, settings.kafka.topic(name), committed=False)
-            for name in (*kafka.STREAMED, "profiles")
-        ]
+        topics = kafka.our_topics(admin, settings, *kafka.STREAMED, "profiles", committed=False)
     before = {
         lane_name(topic.name, topic.id, partition): end
         for topic in topics
         for partition, end in enumerate(topic.end)
     }
     erasures = [Erasure(user_key=user, before=before) for user in users]
-    with closing(kafka.producer(settings)) as producer:
+    with kafka.sending(settings) as producer:
         # The copy on the profiles topic puts the erasure in order among the changes there.
         # It goes first, or the archive could take the profile back in after erasing it.
         for topic in map(settings.kafka.topic, ("profiles", "erasures")):
@@ -77,11 +71,6 @@ def _publish(settings: Settings, users: Iterable[int]) -> list[Erasure]:
             for future in sent:
                 future.get()
     return erasures
-
-
-def read_erasures(admin: Any, reader: Any, settings: Settings) -> Iterator[tuple[int, Erasure]]:
-    """Every erasure so far, after its offset."""
-    return read_notices(reader, kafka.topic_info(admin, settings.kafka.topic("erasures")), Erasure)
 
 
 def apply_erasure(states: UserStates, erasure: Erasure) -> None:

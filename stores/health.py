@@ -16,7 +16,7 @@ from freshrank.schemas.errors import UserError
 from freshrank.schemas.settings import Settings
 from freshrank.stores import kafka
 from freshrank.stores.ledger import Ledger, Ledgers, totals
-from freshrank.stores.position import read_position
+from freshrank.stores.position import Position
 from freshrank.stores.redis_client import REDIS_ERRORS, Client, connect
 from freshrank.stores.timings import Freshness, Timings
 
@@ -74,7 +74,7 @@ class HealthProbe:
             lag = 0
             for topic in map(self._settings.kafka.topic, kafka.STREAMED):
                 with suppress(UnknownTopicOrPartitionError):  # nothing was ever sent to it
-                    lag += read_position(admin, topic, ledgers).lag
+                    lag += Position.of(kafka.topic_info(admin, topic), ledgers).lag
             health.lag = lag
         health.workers = self._count_workers(admin)
 

@@ -2,7 +2,7 @@
 
 import logging
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from typing import Any
@@ -12,6 +12,7 @@ from kafka.errors import (
     KafkaError,
     KafkaTimeoutError,
     TopicAlreadyExistsError,
+    TopicAuthorizationFailedError,
     UnknownTopicOrPartitionError,
     for_code,
 )
@@ -21,8 +22,12 @@ from freshrank.schemas.errors import UserError
 from freshrank.schemas.settings import Settings
 
 STREAMED = ("events", "feedback")  # the topics that users' states are derived from
+FOLLOWED = ("catalog", "profiles", "erasures")  # those that a live model follows
 # For a consumer that someone waits on. A poll sleeps this long if a fetch ends just as it looks.
 PROMPT = {"retry_backoff_ms": 5}
+# A poll that finds no fetch under way, as a consumer's first does, sleeps for all of its timeout.
+CATCH_UP_POLL_MS = 5
+_CLOSE_SECONDS = 2
 _DAY_MS = 86_400_000
 _FOR_GOOD = {"cleanup.policy": "delete", "retention.ms": "-1", "retention.bytes": "-1"}
 # Events outlive the idle time of the state that is rebuilt from them.
@@ -94,6 +99,25 @@ def producer(settings: Settings, **overrides: Any) -> Any:
     return _client(KafkaProducer, settings, defaults | overrides)
 
 
+@contextmanager
+def sending(settings: Settings, **overrides: Any) -> Iterator[Any]:
+    """A `producer` for a caller who waits for each record that matters."""
+    client = producer(settings, **overrides)
+    try:
+        yield client
+    finally:
+        abandon(client)
+
+
+def abandon(client: Any) -> None:
+    """Closes a producer soon even if Kafka is away, and then fails the records that it holds."""
+    try:
+        client.close(timeout=_CLOSE_SECONDS)
+    except KafkaError:
+        # kafka-python leaves its thread retrying when the last flush times out.
+        client._sender.force_close()
+
+
 def consumer(settings: Settings, **overrides: Any) -> Any:
     """A KafkaConsumer that commits nothing by itself and skips aborted transactions."""
     defaults = {
@@ -101,13 +125,21 @@ def consumer(settings: Settings, **overrides: Any) -> Any:
         "enable_auto_commit": False,
         "isolation_level": "read_committed",
     }
-    return _client(KafkaConsumer, settings, defaults | overrides)
+    client = _client(KafkaConsumer, settings, defaults | overrides)
+    # Otherwise kafka-python asks about the first topic only 100 ms after it has connected.
+    client._cluster._last_refresh_ms = 0
+    return client
+
+
+def scanner(settings: Settings, **overrides: Any) -> Any:
+    """A consumer for `read_range`. Its last fetch finds nothing, and must not hold up the next."""
+    return consumer(settings, fetch_max_wait_ms=10, **overrides)
 
 
 def prober(settings: Settings) -> Any:
     """A consumer for short looks into a topic, which fetches and parses little."""
-    small = {"max_poll_records": 10, "max_partition_fetch_bytes": 16_384, "fetch_max_wait_ms": 10}
-    return consumer(settings, auto_offset_reset="none", **small)
+    small = {"max_poll_records": 10, "max_partition_fetch_bytes": 16_384}
+    return scanner(settings, auto_offset_reset="none", **small)
 
 
 @contextmanager
@@ -119,27 +151,39 @@ def admin(settings: Settings, seconds: float = 10) -> Iterator[Any]:
 
 def ensure_topics(settings: Settings, *names: str) -> None:
     """Creates those of the named topics, or of all our topics, that are missing."""
+    with admin(settings) as client:
+        create_missing(client, settings, *names)
+
+
+def missing_topics(client: Any, settings: Settings, *names: str) -> list[str]:
+    """Those of the named topics, or of all our topics, that an `admin` client does not see."""
+    short = {settings.kafka.topic(name): name for name in names or TOPIC_CONFIGS}
+    unseen = (UnknownTopicOrPartitionError.errno, TopicAuthorizationFailedError.errno)
+    described = client.describe_topics(list(short))
+    return [short[topic["name"]] for topic in described if topic["error_code"] in unseen]
+
+
+def create_missing(client: Any, settings: Settings, *names: str) -> None:
+    """`ensure_topics`, through an `admin` client."""
     kafka = settings.kafka
-    wanted = {
+    missing = {
         kafka.topic(name): {
             "num_partitions": 1 if name in IN_ORDER else kafka.partitions,
             "replication_factor": kafka.replication,
             "configs": TOPIC_CONFIGS[name],
         }
-        for name in names or TOPIC_CONFIGS
+        for name in missing_topics(client, settings, *names)
     }
-    with admin(settings) as client:
-        missing = {name: wanted[name] for name in wanted.keys() - set(client.list_topics())}
-        if not missing:
-            return
-        for topic in client.create_topics(missing, raise_errors=False)["topics"]:
-            if topic["error_code"] not in (0, TopicAlreadyExistsError.errno):
-                raise UserError(
-                    f"Kafka would not create the topic {topic['name']}: "
-                    f"{topic['error_message'] or for_code(topic['error_code']).__name__}. "
-                    "Create it yourself, or change the [kafka] settings."
-                )
-        client.wait_for_topics(list(missing), timeout_ms=30_000)
+    if not missing:
+        return
+    for topic in client.create_topics(missing, raise_errors=False)["topics"]:
+        if topic["error_code"] not in (0, TopicAlreadyExistsError.errno):
+            raise UserError(
+                f"Kafka would not create the topic {topic['name']}: "
+                f"{topic['error_message'] or for_code(topic['error_code']).__name__}. "
+                "Create it yourself, or change the [kafka] settings."
+            )
+    client.wait_for_topics(list(missing), timeout_ms=30_000)
 
 
 @dataclass(frozen=True)
@@ -155,23 +199,33 @@ def topic_info(client: Any, name: str, committed: bool = True) -> TopicInfo:
 
     Without `committed`, its ends lie past any transaction that is still open.
     """
+    return _topic_infos(client, [name], committed)[0]
+
+
+def our_topics(
+    client: Any, settings: Settings, *names: str, committed: bool = True
+) -> list[TopicInfo]:
+    """`topic_info` of several topics, by their short names, in as few requests as of one."""
+    return _topic_infos(client, [settings.kafka.topic(name) for name in names], committed)
+
+
+def _topic_infos(client: Any, names: Sequence[str], committed: bool) -> list[TopicInfo]:
     isolation = IsolationLevel.READ_COMMITTED if committed else IsolationLevel.READ_UNCOMMITTED
-    [topic] = client.describe_topics([name])
-    if topic["error_code"] == UnknownTopicOrPartitionError.errno:
-        raise UnknownTopicOrPartitionError(name)
-    if topic["error_code"]:
-        raise for_code(topic["error_code"])(name)
-    partitions = [TopicPartition(name, number) for number in range(len(topic["partitions"]))]
+    ids, places = {}, {}
+    for topic in client.describe_topics(names):
+        name = topic["name"]
+        if topic["error_code"]:
+            raise for_code(topic["error_code"])(name)
+        ids[name] = str(topic["topic_id"])
+        places[name] = [TopicPartition(name, number) for number in range(len(topic["partitions"]))]
 
-    def offsets(spec: Any) -> list[int]:
-        found = client.list_partition_offsets(
-            dict.fromkeys(partitions, spec), isolation, timeout_ms=10_000
-        )
-        return [found[partition].offset for partition in partitions]
+    def offsets(spec: Any) -> dict[str, list[int]]:
+        asked = {place: spec for own in places.values() for place in own}
+        found = client.list_partition_offsets(asked, isolation, timeout_ms=10_000)
+        return {name: [found[place].offset for place in own] for name, own in places.items()}
 
-    return TopicInfo(
-        name, str(topic["topic_id"]), offsets(OffsetSpec.EARLIEST), offsets(OffsetSpec.LATEST)
-    )
+    first, end = offsets(OffsetSpec.EARLIEST), offsets(OffsetSpec.LATEST)
+    return [TopicInfo(name, ids[name], first[name], end[name]) for name in names]
 
 
 def has_records(reader: Any, topic: str, partition: int, start: int, end: int) -> bool:
@@ -186,7 +240,7 @@ def read_range(reader: Any, topic: str, partition: int, start: int, end: int) ->
     reader.seek(place, start)
     position, heard = start, time.monotonic()
     while position < end:
-        for record in reader.poll(timeout_ms=50).get(place, ()):
+        for record in reader.poll(CATCH_UP_POLL_MS).get(place, ()):
             if record.offset < end:
                 yield record
         if (reached := reader.position(place)) > position:

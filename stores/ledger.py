@@ -10,6 +10,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import islice
+from typing import Literal
 
 import msgspec
 
@@ -41,9 +42,18 @@ redis.call('HSETNX', KEYS[1], 'layout', ARGV[3])
 return redis.call('HSET', KEYS[1], 'erasures', ARGV[4])
 """
 _SKIP = """#!lua flags=allow-oom
-if tonumber(redis.call('HGET', KEYS[1], ARGV[1]) or -1) < tonumber(ARGV[2]) then
-  redis.call('HSET', KEYS[1], ARGV[1], ARGV[2])
+for i = 2, #ARGV do
+  if tonumber(redis.call('HGET', KEYS[1], ARGV[i]) or -1) < tonumber(ARGV[1]) then
+    redis.call('HSET', KEYS[1], ARGV[i], ARGV[1])
+  end
 end
+"""
+# Fails quietly if the ledger was set back from the offsets that the marks lie behind.
+_PASS_RESENT = """#!lua flags=allow-oom
+for i = 2, #ARGV, 2 do
+  if tonumber(redis.call('HGET', KEYS[1], ARGV[i]) or 0) < tonumber(ARGV[i + 1]) then return 0 end
+end
+return redis.call('HSET', KEYS[1], 'resent', ARGV[1])
 """
 _REWIND = """#!lua flags=allow-oom
 for i = 2, #ARGV do
@@ -104,6 +114,11 @@ class Ledger:
     def erased_before(self, lane: str) -> int:
         return int(self.fields.get(ERASED_BEFORE + lane, 0))
 
+    def reached(self, topic: Literal["erasures", "resent"], topic_id: str) -> int:
+        """The first notice that the shard has yet to deal with, or -1 if the topic is new to it."""
+        known, _, offset = self.fields.get(topic, "").rpartition(":")
+        return int(offset) if known == topic_id else -1
+
     def numbers(self, prefix: str) -> dict[str, int]:
         named = self.fields.items()
         return {name[len(prefix) :]: int(value) for name, value in named if name.startswith(prefix)}
@@ -158,7 +173,15 @@ class Ledgers:
                 self._client.eval(_OPEN, 1, key, origin, epoch, self._layout, erasures)
 
     def skip_to(self, lane: str, offset: int) -> None:
-        self._on_each(_SKIP, APPLIED + lane, offset)
+        self._on_each(_SKIP, offset, APPLIED + lane)
+
+    def note_lanes(self, lanes: Iterable[str]) -> None:
+        self._on_each(_SKIP, 0, *(APPLIED + lane for lane in lanes))
+
+    def pass_resent(self, place: str, applied: Mapping[str, int]) -> None:
+        """Notes that the marks before a place in `resent` name no line from these offsets on."""
+        pairs = [(APPLIED + lane, offset) for lane, offset in applied.items()]
+        self._on_each(_PASS_RESENT, place, *(part for pair in pairs for part in pair))
 
     def rewind_to(self, lane: str, offset: int) -> None:
         self._on_each(_REWIND, offset, APPLIED + lane, ERASED_BEFORE + lane)

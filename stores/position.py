@@ -2,9 +2,8 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Self
 
-from freshrank.schemas.settings import Settings
 from freshrank.stores import kafka
 from freshrank.stores.ledger import Ledger, lane_name
 
@@ -14,6 +13,12 @@ class Position:
     topic: kafka.TopicInfo
     applied: list[int]  # by partition, the first offset that some shard lacks
 
+    @classmethod
+    def of(cls, topic: kafka.TopicInfo, ledgers: Sequence[Ledger]) -> Self:
+        """Read the ledgers first: then none can be ahead of a topic that has lost nothing."""
+        lanes = [lane_name(topic.name, topic.id, number) for number in range(len(topic.end))]
+        return cls(topic, [min(ledger.applied(lane) for ledger in ledgers) for lane in lanes])
+
     @property
     def lag(self) -> int:
         """In records."""
@@ -21,14 +26,3 @@ class Position:
 
     def lane(self, partition: int) -> str:
         return lane_name(self.topic.name, self.topic.id, partition)
-
-
-def read_position(admin: Any, name: str, ledgers: Sequence[Ledger]) -> Position:
-    """Read the ledgers first: then none can be ahead of a topic that has lost nothing."""
-    topic = kafka.topic_info(admin, name)
-    lanes = [lane_name(topic.name, topic.id, number) for number in range(len(topic.end))]
-    return Position(topic, [min(ledger.applied(lane) for ledger in ledgers) for lane in lanes])
-
-
-def read_positions(admin: Any, settings: Settings, ledgers: Sequence[Ledger]) -> list[Position]:
-    return [read_position(admin, settings.kafka.topic(name), ledgers) for name in kafka.STREAMED]

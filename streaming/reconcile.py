@@ -5,20 +5,20 @@ import math
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
-import msgspec
 from kafka.errors import StaleMetadata
 
 from freshrank.schemas.errors import UserError
 from freshrank.schemas.messages import Erasure, Resent
 from freshrank.schemas.settings import Settings
 from freshrank.stores import kafka
-from freshrank.stores.dead_letters import resent_lines
 from freshrank.stores.erasures import apply_erasure
 from freshrank.stores.ledger import APPLIED, RETIRED, Ledger, Ledgers, totals
-from freshrank.stores.position import Position, read_positions
+from freshrank.stores.notices import read_notices
+from freshrank.stores.position import Position
 from freshrank.stores.redis_client import Client, connect, primaries
 from freshrank.stores.timings import Timings
 from freshrank.stores.user_states import UserStates
@@ -46,26 +46,31 @@ class Standing:
 
 @contextmanager
 def reconciler(settings: Settings) -> Iterator["Reconciler"]:
-    kafka.ensure_topics(settings)
     with ExitStack() as clients:
-        redis = clients.enter_context(closing(connect(settings)))
-        admin = clients.enter_context(kafka.admin(settings))
-        reader = kafka.prober(settings)
-        yield Reconciler(settings, redis, admin, clients.enter_context(closing(reader)))
+        yield Reconciler(settings, clients)
 
 
 class Reconciler:
-    def __init__(self, settings: Settings, redis: Client, admin: Any, reader: Any) -> None:
-        self._settings, self._redis, self._admin, self._reader = settings, redis, admin, reader
-        self.ledgers, self.timings = Ledgers(redis, settings), Timings(redis, settings)
+    def __init__(self, settings: Settings, clients: ExitStack) -> None:
+        self._settings, self._clients = settings, clients
+        self._admin = clients.enter_context(kafka.admin(settings))
+        kafka.create_missing(self._admin, settings)
+        self._redis = clients.enter_context(closing(connect(settings)))
+        self.ledgers, self.timings = Ledgers(self._redis, settings), Timings(self._redis, settings)
+        self._checked: Sequence[Ledger] = ()  # those that the latest positions came from
+
+    @cached_property
+    def _reader(self) -> Any:
+        return self._clients.enter_context(closing(kafka.prober(self._settings)))
 
     def check(self, accept_loss: bool = False) -> Standing:
         limited = self._limited_servers()
         ledgers = self.ledgers.read()
         if closed := not all(ledger.is_open for ledger in ledgers):
             ledgers = self.ledgers.wipe()
-        self._apply_erasures(ledgers)
-        positions = read_positions(self._admin, self._settings, ledgers)
+        erasures, *topics = self._topics("erasures", *kafka.STREAMED)
+        self._apply_erasures(erasures, ledgers)
+        positions = [Position.of(topic, ledgers) for topic in topics]
         if losses := list(self._losses(ledgers, positions, accept_loss)):
             listed = "".join(f"\n  - {loss}" for loss in losses)
             if not accept_loss:
@@ -76,8 +81,10 @@ class Reconciler:
                     "--rebuild."
                 )
             log.warning("Going on without these records:%s", listed)
-            positions = read_positions(self._admin, self._settings, self.ledgers.read())
+            ledgers = self.ledgers.read()
+            positions = [Position.of(topic, ledgers) for topic in self._topics(*kafka.STREAMED)]
         self._note_lanes(ledgers, positions)
+        self._checked = ledgers
         standing = Standing(positions, totals(ledgers), closed)
         for server in limited if standing.lag else ():
             server.eval(_FAILS_WHEN_FULL, 0)
@@ -92,31 +99,42 @@ class Reconciler:
         )
 
     def resent_ahead(self, positions: Sequence[Position]) -> list[Resent]:
-        """The resent lines that a query from these positions will read again, sorted."""
+        """The resent lines that a query from the latest check's positions will read, sorted.
+
+        The ledgers note how many marks lie behind them, so that no later start reads those.
+        """
+        [topic] = self._topics("resent")
+        start = max(topic.first[0], min(it.reached("resent", topic.id) for it in self._checked))
+        unread = replace(topic, first=[start, *topic.first[1:]])
+        if unread.first == unread.end:
+            return []
         starts = {(it.topic.id, n): at for it in positions for n, at in enumerate(it.applied)}
-        lines = resent_lines(self._admin, self._reader, self._settings)
-        return sorted(
-            it for it in lines if it.offset >= starts.get((it.topic_id, it.partition), math.inf)
-        )
+        ahead, passed = set(), topic.end[0]
+        for offset, mark in read_notices(self._reader, unread, Resent):
+            if mark.offset >= starts.get((mark.topic_id, mark.partition), math.inf):
+                ahead.add(mark)
+                passed = min(passed, offset)
+        applied = {it.lane(n): at for it in positions for n, at in enumerate(it.applied)}
+        self.ledgers.pass_resent(f"{topic.id}:{passed}", applied)
+        return sorted(ahead)
 
     def expired(self) -> list[str]:
         """What retention has deleted, applied or not."""
-        topics = [
-            kafka.topic_info(self._admin, self._settings.kafka.topic(n)) for n in kafka.STREAMED
-        ]
         return [
             f"{topic.name} partition {partition}, offsets 0 to {first - 1}"
-            for topic in topics
+            for topic in self._topics(*kafka.STREAMED)
             for partition, first in enumerate(topic.first)
             if first
         ]
 
+    def _topics(self, *names: str) -> list[kafka.TopicInfo]:
+        return kafka.our_topics(self._admin, self._settings, *names)
+
     def _note_lanes(self, ledgers: Sequence[Ledger], positions: Sequence[Position]) -> None:
         """Without this, a topic could be recreated unnoticed before its first record is applied."""
-        for position in positions:
-            for lane in map(position.lane, range(len(position.applied))):
-                if not any(APPLIED + lane in ledger.fields for ledger in ledgers):
-                    self.ledgers.skip_to(lane, 0)
+        lanes = [it.lane(partition) for it in positions for partition in range(len(it.applied))]
+        if new := [it for it in lanes if all(APPLIED + it not in own.fields for own in ledgers)]:
+            self.ledgers.note_lanes(new)
 
     def _limited_servers(self) -> list[Client]:
         """The primaries that have a memory limit. Refuses any that would evict to keep it."""
@@ -132,21 +150,16 @@ class Reconciler:
                 limited.append(server)
         return limited
 
-    def _apply_erasures(self, ledgers: Sequence[Ledger]) -> None:
-        topic = kafka.topic_info(self._admin, self._settings.kafka.topic("erasures"))
-        marks = [ledger.fields.get("erasures", "").rpartition(":") for ledger in ledgers]
-        start = min(int(offset) if id_ == topic.id else -1 for id_, _, offset in marks)
+    def _apply_erasures(self, topic: kafka.TopicInfo, ledgers: Sequence[Ledger]) -> None:
+        start = min(ledger.reached("erasures", topic.id) for ledger in ledgers)
         if start == topic.end[0]:
             return
-        states, first = UserStates(self._redis, self._settings), max(start, topic.first[0])
-        erased: Counter[int] = Counter()
-        for record in kafka.read_range(self._reader, topic.name, 0, first, topic.end[0]):
-            try:
-                erasure = msgspec.json.decode(record.value or b"", type=Erasure)
+        states, erased = UserStates(self._redis, self._settings), Counter[int]()
+        unread = replace(topic, first=[max(start, topic.first[0])], end=topic.end[:1])
+        if unread.first != unread.end:  # or else no reader need connect
+            for _, erasure in read_notices(self._reader, unread, Erasure):
                 apply_erasure(states, erasure)
                 erased[states.keys.shard_of(erasure.user_key)] += 1
-            except (msgspec.DecodeError, ValueError, RecursionError) as error:
-                log.warning("Offset %d of %s is no erasure: %s", record.offset, topic.name, error)
         self.ledgers.open(ledgers, f"{topic.id}:{topic.end[0]}", erased)
 
     def _losses(

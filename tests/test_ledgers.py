@@ -4,16 +4,19 @@ import socket
 from collections import Counter
 from contextlib import closing
 
+import msgspec
 import numpy as np
 import pytest
 from msgspec.structs import replace
 
+from freshrank.schemas.messages import Resent
 from freshrank.stores import kafka
 from freshrank.stores.ledger import Ledgers
 from freshrank.stores.redis_client import connect
 from freshrank.stores.user_states import Change, UserStates
 from freshrank.streaming.reconcile import LossError, reconciler
 from tests.drill.waiting import wait_for
+from tests.streaming.pipeline import send
 
 
 @pytest.fixture
@@ -64,6 +67,37 @@ def test_accepting_a_lost_tail_moves_no_shard_forward(settings, redis):
     redis.hset(states.keys.ledger(0), "at:lane", 9)
     ledgers.rewind_to("lane", 5)
     assert [ledger.applied("lane") for ledger in ledgers.read()[:2]] == [5, 3]
+
+
+def test_a_start_reads_only_the_resent_marks_that_may_lie_ahead(settings, redis, monkeypatch):
+    send(settings, [b"first", b"second"], partition=0)
+    read_range, read = kafka.read_range, []
+    monkeypatch.setattr(kafka, "read_range", lambda *it: read.append(it[-2:]) or read_range(*it))
+    with reconciler(settings) as checker:
+
+        def start():
+            read.clear()
+            return checker.resent_ahead(checker.check().positions), read
+
+        events = checker.check().positions[0]
+        marks = [Resent(events.topic.id, 0, offset, 1) for offset in (0, 1)]
+        send(settings, [b"no mark", *map(msgspec.json.encode, marks)], "resent")
+        assert start() == (marks, [(0, 3)])
+        checker.ledgers.skip_to(events.lane(0), 1)
+        assert start() == (marks[1:], [(1, 3)])
+        checker.ledgers.skip_to(events.lane(0), 2)
+        assert start() == ([], [(2, 3)])
+        assert start() == ([], [])
+        redis.delete(UserStates(redis, settings).keys.ledger(5))
+        assert start() == (marks, [(0, 3)])
+
+
+def test_a_shard_that_was_set_back_passes_no_resent_mark(settings, redis):
+    ledgers = Ledgers(redis, settings)
+    ledgers.skip_to("lane", 9)
+    redis.hset(UserStates(redis, settings).keys.ledger(0), "at:lane", 3)
+    ledgers.pass_resent("id:4", {"lane": 9})
+    assert [ledger.reached("resent", "id") for ledger in ledgers.read()[:2]] == [-1, 4]
 
 
 def test_a_url_with_several_nodes_outlives_the_first(settings):

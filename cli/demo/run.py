@@ -18,7 +18,7 @@ from freshrank.cli.demo.story import Story
 from freshrank.cli.demo.traffic import Traffic
 from freshrank.cli.monitoring import exposing_metrics
 from freshrank.cli.sandbox import ANNOUNCEMENT, sandbox_root, sandboxed
-from freshrank.cli.stack import local_stack, temporary_services, with_spark
+from freshrank.cli.stack import local_stack, temporary_services, with_services, with_spark
 from freshrank.offline.recall.learning import compile_kernels
 from freshrank.offline.train import train_on
 from freshrank.producers.replay import replay
@@ -49,12 +49,12 @@ def run_demo(context: Context, directory: str | None, check: bool) -> None:
         folder = home_folder(own.home_path, "demo") / name
         folder.mkdir()
         parts.enter_context(stack.processes.announce(ANNOUNCEMENT, name))
-        services = parts.enter_context(temporary_services(own))
+        settings = sandboxed(own, name)
+        services = parts.enter_context(temporary_services(settings))
         parts.enter_context(_clearing_sandboxes(own, services))
         stack.stop(_WORKER)
         parts.callback(stack.stop, _WORKER)
         compiling = stack.processes.spawn(_WORKER, [*_PYTHON, "freshrank.cli.demo.precompile"])
-        settings = sandboxed(own, name)
         source = directory or _simulated(folder / "data")
         dataset = ingest(source, settings)
         spark_settings = with_spark(settings, kafka=True)
@@ -63,8 +63,7 @@ def run_demo(context: Context, directory: str | None, check: bool) -> None:
             parts.enter_context(spark_session(spark_settings, "demo"))
             train_on(dataset, spark_settings)
         with progress("Waiting for Kafka and Redis"):
-            settings = sandboxed(services(), name)
-            kafka.ensure_topics(settings)
+            settings = services()
         for log in filter(None, (dataset.behaviors, dataset.impressions)):
             replay(log, settings)
         caught_up, over = threading.Event(), threading.Event()
@@ -128,7 +127,8 @@ def _clearing_sandboxes(own: Settings, services: Callable[[], Settings]) -> Iter
     finally:
         for folder in sandbox_root(own).iterdir():
             with suppress(UserError, KafkaError, *REDIS_ERRORS):
-                _delete_topics_and_keys(sandboxed(services(), folder.name))
+                services()  # they may still be starting
+                _delete_topics_and_keys(sandboxed(with_services(own), folder.name))
             shutil.rmtree(folder, ignore_errors=True)
         sandbox_root(own).rmdir()
 

@@ -6,7 +6,6 @@ import time
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from functools import partial
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -124,7 +123,7 @@ def _ledger(table: Table, encoding: Encoding, settings: Settings) -> Iterator[Le
             )
             stack.callback(reader.close)
             writer = kafka.producer(settings, compression_type="lz4", batch_size=1 << 19)
-            stack.callback(_close, writer)
+            stack.callback(kafka.abandon, writer)
             yield Ledger(
                 admin, reader, writer, settings.kafka.topic("replays"), target, table.fingerprint
             )
@@ -135,11 +134,3 @@ def _ledger(table: Table, encoding: Encoding, settings: Settings) -> Iterator[Le
             f"Kafka failed during the replay: {error}. Once it is well, run the same command: "
             "it sends only what is missing."
         ) from None
-
-
-def _close(writer: Any) -> None:
-    try:
-        writer.close(timeout=2)
-    except KafkaError:
-        # kafka-python leaves its thread retrying when the last flush times out.
-        writer._sender.force_close()

@@ -8,6 +8,7 @@ import threading
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future, InvalidStateError
 from contextlib import closing, suppress
+from functools import partial
 from typing import Any
 
 import msgspec
@@ -20,9 +21,10 @@ from freshrank.schemas.settings.services import KafkaSettings
 from freshrank.serving.client.errors import RefusedError, UnavailableError
 from freshrank.serving.publisher import Publisher, as_records
 from freshrank.stores import kafka
-from freshrank.stores.deployment import NoDeploymentError, require_deployment
+from freshrank.stores.deployment import MissingTopicError, NoDeploymentError, require_deployment
 
 log = logging.getLogger(__name__)
+_LOOK_SECONDS = 1
 _decode = msgspec.json.Decoder(Response).decode
 
 
@@ -34,13 +36,13 @@ class OverTopics:
         self._publisher = Publisher(self._settings, timeout)
         self._name, self._numbers = secrets.token_hex(12).encode(), itertools.count()
         self._waiting: dict[bytes, Future[Response]] = {}
-        self._found: Future[None] | None = None
+        self._found: dict[tuple[str, ...], Future[None]] = {}
         self._listening: Future[None] | None = None
         self._closed = threading.Event()
         self.cure = f"Check that Kafka runs at {own.bootstrap}, and `freshrank serve` too."
 
     async def ask(self, requests: Sequence[bytes]) -> list[Response]:
-        await self._find_deployment()
+        await self._find("requests", "responses")
         # Without a position in the responses, an answer could come before we listen.
         listening = self._listening = _kept_or_started(self._listening, "responses", self._read)
         await asyncio.wrap_future(listening)
@@ -55,7 +57,7 @@ class OverTopics:
                 self._waiting.pop(key, None)
 
     async def send(self, topic: str, messages: Sequence[bytes], users: Sequence[object]) -> None:
-        await self._find_deployment()
+        await self._find(topic)
         await self._publish(topic, as_records(topic, users, messages))
 
     async def close(self) -> None:
@@ -68,28 +70,31 @@ class OverTopics:
         except UserError as error:
             raise UnavailableError(str(error)) from None
 
-    async def _find_deployment(self) -> None:
-        """Otherwise a mistyped prefix would get topics that nobody reads."""
-        self._found = _kept_or_started(self._found, "deployment", self._look)
-        if self._found.done() and not self._found.exception():
+    async def _find(self, *topics: str) -> None:
+        """A client creates no topic: its prefix may be mistyped, and its partitions a default."""
+        look = partial(self._look, topics)
+        found = self._found[topics] = _kept_or_started(self._found.get(topics), "topics", look)
+        if found.done() and not found.exception():
             return
         try:
-            await asyncio.wrap_future(self._found)
+            await asyncio.wrap_future(found)
         except Exception as error:  # each call needs its own error, to hold its `undelivered`
             kind = RefusedError if isinstance(error, NoDeploymentError) else UnavailableError
             raise kind(str(error)) from None
 
-    def _look(self, found: Future[None]) -> None:
-        try:
-            require_deployment(self._settings)
-            found.set_result(None)
-        except Exception as error:
-            found.set_exception(error)
+    def _look(self, topics: Sequence[str], found: Future[None]) -> None:
+        while not found.done():
+            try:
+                require_deployment(self._settings, topics)
+                found.set_result(None)
+            except Exception as error:
+                # A worker that is still starting has created only some of the topics.
+                if not isinstance(error, MissingTopicError) or self._closed.wait(_LOOK_SECONDS):
+                    found.set_exception(error)
 
     def _read(self, listening: Future[None]) -> None:
         topic = self._settings.kafka.topic("responses")
         try:
-            kafka.ensure_topics(self._settings, "responses")
             options = {"auto_offset_reset": "earliest", "metadata_max_age_ms": 5000, **kafka.PROMPT}
             with closing(kafka.consumer(self._settings, **options)) as consumer:
                 _assign_all(consumer, topic)

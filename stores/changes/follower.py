@@ -124,7 +124,7 @@ class Follower:
         reader.assign([place])
         reader.seek(place, self._offset)
         while (offset := self._offset) < self.topic.end[0]:
-            self._read(reader, 50)
+            self._read(reader, kafka.CATCH_UP_POLL_MS)
             if self._offset > offset:
                 heard = time.monotonic()
             elif time.monotonic() - heard > _STALL_SECONDS:

@@ -3,7 +3,9 @@
 import logging
 import time
 import weakref
-from contextlib import closing
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from functools import partial
 
 import msgspec
 from kafka.errors import KafkaError
@@ -31,16 +33,13 @@ class Following:
         self._check_at = time.monotonic() + _CHECK_SECONDS
         self._is_away = self._is_full = False
         weakref.finalize(self, _close, self._followers)
-        try:
-            kafka.ensure_topics(settings, *PARSERS, "erasures")
-            ads, people = self._topics()
+        with _reading():
+            with kafka.admin(settings) as admin:
+                kafka.create_missing(admin, settings, *kafka.FOLLOWED)
+                ads, people, erasures = kafka.our_topics(admin, settings, *kafka.FOLLOWED)
+            earlier = partial(_erasures, settings, erasures)
             self._followers.append(Follower(settings, ads, PARSERS["catalog"]))
-            self._followers.append(Follower(settings, people, PARSERS["profiles"], self._erasures))
-        except KafkaError as error:
-            raise kafka.KafkaUnavailableError(
-                f"Cannot read the catalog and profiles topics ({error}), and so cannot tell "
-                "which ads are paused. Check that Kafka runs, and lets this user read them."
-            ) from error
+            self._followers.append(Follower(settings, people, PARSERS["profiles"], earlier))
 
     def edits(self) -> tuple[Edits, Edits]:
         """Of ads, and of profiles."""
@@ -70,7 +69,8 @@ class Following:
         for follower in self._followers:
             follower.has_failed = False
         try:
-            topics = self._topics()
+            with kafka.admin(self._settings) as admin:
+                topics = kafka.our_topics(admin, self._settings, *PARSERS)
         except (KafkaError, kafka.KafkaUnavailableError) as error:
             if not self._is_away:
                 _log.warning("Going on with the catalog changes read so far: %s", error)
@@ -83,19 +83,34 @@ class Following:
             self._is_away = False
         return not all(map(Follower.fits, self._followers, topics, offsets))
 
-    def _topics(self) -> list[kafka.TopicInfo]:
-        with kafka.admin(self._settings) as admin:
-            return [kafka.topic_info(admin, self._settings.kafka.topic(name)) for name in PARSERS]
 
-    def _erasures(self) -> list[bytes]:
-        """A version keeps its profiles, so an erasure must outlast its copy among the changes."""
-        with kafka.admin(self._settings) as admin:
-            topic = kafka.topic_info(admin, self._settings.kafka.topic("erasures"))
-        if not any(topic.end):
-            return []
-        with closing(kafka.consumer(self._settings, fetch_max_wait_ms=10)) as reader:
-            users = {it.user_key for _, it in read_notices(reader, topic, Erasure)}
-        return [msgspec.json.encode(Erasure(user_key=user, before={})) for user in sorted(users)]
+def ad_edits(settings: Settings) -> Edits:
+    """The changes to ads so far, for one look."""
+    with _reading():
+        with kafka.admin(settings) as admin:
+            [topic] = kafka.our_topics(admin, settings, "catalog")
+        with closing(Follower(settings, topic, PARSERS["catalog"])) as follower:
+            return follower.edits()
+
+
+@contextmanager
+def _reading() -> Iterator[None]:
+    try:
+        yield
+    except KafkaError as error:
+        raise kafka.KafkaUnavailableError(
+            f"Cannot read the catalog and profiles topics ({error}), and so cannot tell "
+            "which ads are paused. Check that Kafka runs, and lets this user read them."
+        ) from error
+
+
+def _erasures(settings: Settings, topic: kafka.TopicInfo) -> list[bytes]:
+    """A version keeps its profiles, so an erasure must outlast its copy among the changes."""
+    if not any(topic.end):
+        return []
+    with closing(kafka.scanner(settings)) as reader:
+        users = {it.user_key for _, it in read_notices(reader, topic, Erasure)}
+    return [msgspec.json.encode(Erasure(user_key=user, before={})) for user in sorted(users)]
 
 
 def _close(followers: list[Follower]) -> None:

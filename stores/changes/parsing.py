@@ -15,7 +15,6 @@ from freshrank.schemas.changes import AdChange, ProfileChange, ProfileField
 from freshrank.schemas.messages import Erasure, Id
 from freshrank.schemas.tables import PROFILE_FIELDS
 from freshrank.stores.lines import Lines, Reject, without_bom
-from freshrank.stores.tables.values import each_distinct, id_text
 
 _decode_ad = msgspec.json.Decoder(AdChange).decode
 _decode_profile = msgspec.json.Decoder(ProfileChange).decode
@@ -64,15 +63,21 @@ def parse_profiles(records: Sequence[bytes | None]) -> Parsed:
         values, setting = _unless_unset([it.fields.get(name, UNSET) for it in messages])
         given[setting] |= bits[name]
         texts = pa.array([it if it is None else str(it) for it in values], pa.string())
-        read = each_distinct(texts, id_text, pa.string())  # as in a profiles table
-        columns[name] = read.values
-        for reason, rows in read.faults.items():
-            lines.reject(rows, f"{name} {reason}")
+        columns[name] = _as_in_a_table(name, texts, lines) if setting.any() else texts
     changes = pa.table(columns | {"given": given}, schema=PROFILE_CHANGES)
     return _finish(lines, changes)._replace(erases=bool(erased))
 
 
 PARSERS: dict[str, Parse] = {"catalog": parse_ads, "profiles": parse_profiles}
+
+
+def _as_in_a_table(name: str, texts: pa.Array, lines: Lines) -> pa.Array:
+    from freshrank.stores.tables.values import each_distinct, id_text  # loads every table reader
+
+    read = each_distinct(texts, id_text, pa.string())
+    for reason, rows in read.faults.items():
+        lines.reject(rows, f"{name} {reason}")
+    return read.values
 
 
 def _mend_profile(line: bytes) -> Any:

@@ -1,7 +1,6 @@
 """Sending changes."""
 
 from collections.abc import Iterable, Iterator
-from contextlib import closing
 from itertools import groupby
 
 import msgspec
@@ -33,7 +32,7 @@ def publish_changes(settings: Settings, changes: Iterable[Change]) -> int:
     records = list(change_records(changes))
     try:
         kafka.ensure_topics(settings, *PARSERS)
-        with closing(kafka.producer(settings)) as producer:
+        with kafka.sending(settings) as producer:
             # One at a time, so that a failure leaves no gap before a later change.
             for topic, record in records:
                 producer.send(settings.kafka.topic(topic), record, partition=0).get()

@@ -2,7 +2,7 @@
 
 import logging
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import closing, contextmanager
 from typing import Any
 
@@ -21,38 +21,39 @@ _BATCH_BYTES = 1_000_000
 
 @contextmanager
 def reporting_bad_changes(settings: Settings) -> Iterator[None]:
-    """Reports on a thread while the block runs, and once more if it ends well."""
+    """Reports on a thread, at once and while the block runs. A good end waits for that round."""
     reporter, stop = _Reporter(settings), threading.Event()
 
     def watch() -> None:
+        reporter.report()
         while not stop.wait(_POLL_SECONDS):
             reporter.report()
 
-    threading.Thread(target=watch, name="bad-changes", daemon=True).start()
+    thread = threading.Thread(target=watch, name="bad-changes", daemon=True)
+    thread.start()
     try:
         yield
     finally:
         stop.set()
-    reporter.report()
+    thread.join()
 
 
 class _Reporter:
     """Its place is a consumer group's offset, committed once the letters are delivered."""
 
     def __init__(self, settings: Settings) -> None:
-        self._settings, self._lock = settings, threading.Lock()
+        self._settings = settings
         self._done: dict[str, kafka.TopicInfo] = {}
         self._failing = False
 
     def report(self) -> None:
-        settings = self._settings
         try:
-            with self._lock, kafka.admin(settings) as admin:
-                for name, parse in PARSERS.items():
-                    topic = kafka.topic_info(admin, settings.kafka.topic(name))
-                    if topic.end[0] and topic != self._done.get(name):
-                        self._report_topic(topic, parse)
-                        self._done[name] = topic
+            with kafka.admin(self._settings) as admin:
+                topics = kafka.our_topics(admin, self._settings, *PARSERS)
+            for topic, parse in zip(topics, PARSERS.values(), strict=True):
+                if topic.end[0] and topic != self._done.get(topic.name):
+                    self._report_topic(topic, parse)
+                    self._done[topic.name] = topic
             self._failing = False
         except Exception as error:  # the next round starts from the same place
             if not self._failing:
@@ -62,12 +63,11 @@ class _Reporter:
     def _report_topic(self, topic: kafka.TopicInfo, parse: Parse) -> None:
         settings, place = self._settings, TopicPartition(topic.name, 0)
         group = settings.kafka.topic("bad-changes")
-        reader = kafka.consumer(settings, group_id=group, fetch_max_wait_ms=10)
-        with closing(reader):
+        with closing(kafka.scanner(settings, group_id=group)) as reader:
             mark = reader.committed(place, metadata=True, timeout_ms=10_000)
             start = max(mark.offset if mark and mark.metadata == topic.id else 0, topic.first[0])
             records = kafka.read_range(reader, topic.name, 0, start, topic.end[0])
-            for batch in _batches(iter(records)):
+            for batch in _batches(records):
                 self._send(topic, batch, parse)
                 mark = OffsetAndMetadata(batch[-1].offset + 1, topic.id, -1)
                 reader.commit({place: mark}, timeout_ms=10_000)
@@ -79,12 +79,12 @@ class _Reporter:
         ]
         if letters:
             name = self._settings.kafka.topic("dead-letters")
-            with closing(kafka.producer(self._settings)) as producer:
+            with kafka.sending(self._settings) as producer:
                 for sent in [producer.send(name, msgspec.json.encode(it)) for it in letters]:
                     sent.get()
 
 
-def _batches(records: Iterator[Any]) -> Iterator[list[Any]]:
+def _batches(records: Iterable[Any]) -> Iterator[list[Any]]:
     batch, size = [], 0
     for record in records:
         batch.append(record)

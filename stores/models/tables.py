@@ -7,8 +7,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 from msgspec import Struct
-from msgspec.structs import replace
 
+from freshrank.core.arrays import Ints
 from freshrank.core.edits import DESCRIBING, STATUSES, edited_table, gives
 from freshrank.core.ids import NO_ID, id_keys
 from freshrank.core.lookup import ABSENT, find_all
@@ -16,8 +16,8 @@ from freshrank.core.model import Model
 from freshrank.schemas.messages import Id
 from freshrank.schemas.settings import Settings
 from freshrank.schemas.tables import ADS, NAMES, PROFILE_FIELDS, PROFILES
-from freshrank.stores.changes.following import Following
-from freshrank.stores.models.live import LiveModel
+from freshrank.stores.changes.following import Following, ad_edits
+from freshrank.stores.models.live import as_trained
 
 _AXES = ("category", "brand")
 
@@ -41,7 +41,7 @@ def live_tables(settings: Settings) -> dict[str, pa.Table]:
     Paused and removed ads stay, as impressions name them, and the topic goes on stopping them.
     A model holds only the keys of users, campaigns and advertisers, so their text may be null.
     """
-    model, (ads, profiles) = _trained(settings), Following(settings).edits()
+    model, (ads, profiles) = as_trained(settings).current(), Following(settings).edits()
     people = edited_table(_profiles_table(model), profiles.rows)
     described = np.any([people[name].is_valid() for name in PROFILE_FIELDS], axis=0)
     tables = {"ads": _ads_table(model, ads.rows), "profiles": people.filter(described)}
@@ -49,10 +49,12 @@ def live_tables(settings: Settings) -> dict[str, pa.Table]:
 
 
 def view_ads(settings: Settings, ids: Sequence[Id]) -> Iterator[AdView]:
-    model, edits, keys = _trained(settings), Following(settings).edits()[0], id_keys(ids)[0]
+    model, edits, keys = as_trained(settings).current(), ad_edits(settings), id_keys(ids)[0]
     edited, trained = find_all(edits.lookup, keys), find_all(model.catalog.lookup, keys)
-    ads = _ads_table(model, edits.rows.take(edited[edited != ABSENT]))
-    found = {row["ad"]: row for row in ads.filter(pc.is_in(ads["ad"], pa.array(keys))).to_pylist()}
+    ads = _ads_table(
+        model, edits.rows.take(edited[edited != ABSENT]), np.unique(trained[trained != ABSENT])
+    )
+    found = {row["ad"]: row for row in ads.to_pylist()}
     for id_, key, edit, row in zip(ids, keys.tolist(), edited, trained, strict=True):
         status = STATUSES[0 if edit == ABSENT else edits.rows["status"][edit].as_py()]
         if key in found:
@@ -67,11 +69,6 @@ def _spelt(row: dict[str, Any], name: str) -> Any:
     return row.get(f"{name}_text") or (None if row[name] == NO_ID else row[name])
 
 
-def _trained(settings: Settings) -> Model:
-    unchanged = replace(settings, kafka=replace(settings.kafka, bootstrap=""))
-    return LiveModel(unchanged, ranks=False).current()
-
-
 def _id_columns(name: str, keys: Any, labels: pa.Table | None = None) -> dict[str, Any]:
     texts = pa.nulls(len(keys), pa.string())
     if labels is not None:
@@ -81,17 +78,20 @@ def _id_columns(name: str, keys: Any, labels: pa.Table | None = None) -> dict[st
     return {name: keys, f"{name}_text": texts}
 
 
-def _ads_table(model: Model, edits: pa.Table) -> pa.Table:
-    catalog, details = model.catalog, model.catalog.details
-    columns = _id_columns("ad", catalog.lookup.keys, model.ad_labels)
+def _ads_table(model: Model, edits: pa.Table, only: Ints | None = None) -> pa.Table:
+    """The catalog, or `only` some of its rows, with the edits and the ads that they add."""
+    catalog, chosen = model.catalog, slice(None) if only is None else only
+    ad_labels = model.ad_labels if only is None else model.ad_labels.take(only)
+    details = catalog.details[chosen]
+    columns = _id_columns("ad", catalog.lookup.keys[chosen], ad_labels)
     for name, axis, labels in zip(_AXES, catalog.axes, model.axis_labels, strict=True):
-        rows = catalog.cards[name]
+        rows = catalog.cards[name][chosen]
         columns |= _id_columns(name, axis.lookup.keys[rows], labels.drop_columns("name").take(rows))
     for name in ("campaign", "advertiser"):
         columns |= _id_columns(name, details[name])
     for name in ("price", "bid"):
         columns[name] = pa.array(details[name], mask=np.isnan(details[name]))
-    trained = pa.table(columns | {"title": model.ad_labels["name"]}, schema=ADS)
+    trained = pa.table(columns | {"title": ad_labels["name"]}, schema=ADS)
     known = find_all(catalog.lookup, edits["ad"].to_numpy()) != ABSENT
     return edited_table(trained, edits.filter(known | gives(edits, *DESCRIBING)))
 

@@ -1,9 +1,9 @@
 """Sends what a worker has served, from a thread of its own."""
 
-import itertools
 import logging
 import threading
 import time
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple, Self
 
@@ -38,11 +38,13 @@ _PLENTY = 20_000
 
 
 class _Batch(NamedTuple):
-    version: str
     keys: Longs  # of the ads, by catalog row
     ids: list[Id]
     queries: Records
     ranked: Ranked
+
+
+_Packed = tuple[Records, Records]  # requests and items, as in Served
 
 
 class ServedLog:
@@ -50,10 +52,10 @@ class ServedLog:
 
     def __init__(self, settings: Settings, arm: str = "") -> None:
         self._settings, self._arm = settings, arm
-        self._waiting: list[_Batch] = []
+        self._waiting = defaultdict[str, list[_Batch]](list)  # by model version
         self._load, self._lock = 0, threading.Lock()
-        self._due, self._closed = threading.Event(), not settings.learn.enabled
-        self._urgent = False
+        self._woken = threading.Condition(self._lock)
+        self._urgent, self._closed = False, not settings.learn.enabled
         self._producer: Any = None
         self._failing = False
         self._thread = threading.Thread(None, self._run, "served-log", daemon=True)
@@ -67,8 +69,9 @@ class ServedLog:
 
     def close(self) -> None:
         """Sends what is waiting, if Kafka takes it soon."""
-        self._closed = True
-        self._due.set()
+        with self._lock:
+            self._closed = True
+            self._woken.notify()
         self._thread.join(_CLOSE_SECONDS)
 
     def __call__(
@@ -82,10 +85,9 @@ class ServedLog:
                 _DROPPED.inc(len(ids))
                 return
             if not self._load:
-                self._due.set()
-            self._waiting.append(
-                _Batch(model.version, model.catalog.lookup.keys, ids, queries, ranked)
-            )
+                self._woken.notify()
+            batch = _Batch(model.catalog.lookup.keys, ids, queries, ranked)
+            self._waiting[model.version].append(batch)
             self._load += len(ranked.ads) + len(ids) + 10
             if self._load > _PLENTY or any(request.user is None for request in requests):
                 self._urgent = True
@@ -93,42 +95,48 @@ class ServedLog:
     def _run(self) -> None:
         if self._closed:
             return
-        self._send([])  # connects before the first answer
-        while self._waiting or not self._closed:
-            self._due.wait()
+        self._send({})  # connects before the first answer
+        while self._await_answers():
             if parts := self._gather():
                 self._send(parts)
             if self._failing and not self._closed:
                 time.sleep(_RETRY_SECONDS)
         if self._producer:
-            self._producer.close()
+            kafka.abandon(self._producer)
 
-    def _gather(self) -> list[Served]:
-        parts, deadline, is_last = list[Served](), time.monotonic() + _SEND_SECONDS, False
+    def _await_answers(self) -> bool:
+        """False once the log is closed, and none is left."""
+        with self._lock:
+            self._woken.wait_for(lambda: self._load or self._closed)
+            return self._load > 0
+
+    def _gather(self) -> dict[str, list[_Packed]]:
+        parts: dict[str, list[_Packed]] = {}
+        deadline, is_last = time.monotonic() + _SEND_SECONDS, False
         while not is_last:
             time.sleep(_STEP_SECONDS)
             with self._lock:
-                batches, self._waiting = self._waiting, []
+                taken, self._waiting = self._waiting, defaultdict(list)
                 if is_last := self._urgent or self._closed or time.monotonic() > deadline:
                     self._load, self._urgent = 0, False
-                    self._due.clear()
-            try:
-                parts += self._packed(batches)
-            except Exception as error:  # were this thread to end, all learning would, in silence
-                self._drop(sum(len(batch.ids) for batch in batches), error)
+            for version, batches in taken.items():
+                try:
+                    parts[version] = [*parts.get(version, ()), _packed(batches)]
+                except Exception as error:  # were this thread to end, all learning would, unseen
+                    self._drop(sum(len(batch.ids) for batch in batches), error)
         return parts
 
-    def _send(self, parts: list[Served]) -> None:
+    def _send(self, parts: dict[str, list[_Packed]]) -> None:
         topic = self._settings.kafka.topic("served")
         try:
             if self._failing or self._producer is None:
                 kafka.ensure_topics(self._settings, "served")
             self._producer = self._producer or kafka.producer(self._settings, **_PRODUCER)
             # `send` has no back-pressure, so waiting here is what bounds the memory.
-            for sent in [self._producer.send(topic, record) for record in _records(parts)]:
+            for sent in [self._producer.send(topic, record) for record in self._records(parts)]:
                 sent.get()
         except Exception as error:
-            self._drop(sum(len(part.requests) for part in parts), error)
+            self._drop(sum(len(requests) for own in parts.values() for requests, _ in own), error)
             return
         if self._failing:
             _log.info("Answers are logged for learning again.")
@@ -140,31 +148,27 @@ class ServedLog:
             _log.warning("Answers are not logged for learning for now: %r", error)
         self._failing = True
 
-    def _packed(self, batches: list[_Batch]) -> Iterator[Served]:
-        for version, group in itertools.groupby(batches, lambda batch: batch.version):
-            own = list(group)
-            ranked = [batch.ranked for batch in own]
-            asked = (
-                id_keys([id_ for batch in own for id_ in batch.ids])[0],
-                np.concatenate([batch.queries["user"] for batch in own]),
-                np.concatenate([it.moments for it in ranked]),
-            )
-            # Each batch's starts begin at 0 again, and the steps between batches are left out.
-            steps = np.diff(np.concatenate([it.starts for it in ranked]))
-            seams = np.cumsum([len(it.starts) for it in ranked])[:-1] - 1
-            packed = pack(
-                asked,
-                np.delete(steps, seams),
-                np.concatenate([batch.keys[batch.ranked.ads] for batch in own]),
-                np.concatenate([it.fields for it in ranked]),
-                np.concatenate([it.propensities for it in ranked]),
-            )
-            yield Served(version, self._arm, *packed)
+    def _records(self, parts: dict[str, list[_Packed]]) -> Iterator[bytes]:
+        for version, own in parts.items():
+            # Joining bytes is far quicker than joining records.
+            joined = (np.frombuffer(b"".join(it), it[0].dtype) for it in zip(*own, strict=True))
+            yield from encode(Served(version, self._arm, *joined))
 
 
-def _records(parts: list[Served]) -> Iterator[bytes]:
-    for labels, group in itertools.groupby(parts, lambda part: (part.version, part.arm)):
-        requests, items = zip(*((part.requests, part.items) for part in group), strict=True)
-        # Joining bytes is far quicker than joining records.
-        joined = (np.frombuffer(b"".join(own), own[0].dtype) for own in (requests, items))
-        yield from encode(Served(*labels, *joined))
+def _packed(batches: list[_Batch]) -> _Packed:
+    ranked = [batch.ranked for batch in batches]
+    asked = (
+        id_keys([id_ for batch in batches for id_ in batch.ids])[0],
+        np.concatenate([batch.queries["user"] for batch in batches]),
+        np.concatenate([it.moments for it in ranked]),
+    )
+    # Each batch's starts begin at 0 again, and the steps between batches are left out.
+    steps = np.diff(np.concatenate([it.starts for it in ranked]))
+    seams = np.cumsum([len(it.starts) for it in ranked])[:-1] - 1
+    return pack(
+        asked,
+        np.delete(steps, seams),
+        np.concatenate([batch.keys[batch.ranked.ads] for batch in batches]),
+        np.concatenate([it.fields for it in ranked]),
+        np.concatenate([it.propensities for it in ranked]),
+    )

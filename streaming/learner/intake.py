@@ -1,22 +1,23 @@
 """Kafka records into the learner, without those of erased users."""
 
-import logging
 import time
 from typing import Any
 
-import msgspec
 import numpy as np
 import pyarrow as pa
+from msgspec.structs import replace
 
 from freshrank.core.arrays import Ints, Longs
 from freshrank.core.lookup import ABSENT, build_index, find_all
 from freshrank.schemas.messages import DeadLetter, Erasure
 from freshrank.stores.decoding import decode_feedback
+from freshrank.stores.ledger import Lane
+from freshrank.stores.lines import Reject
+from freshrank.stores.notices import decode_notices
 from freshrank.stores.served.records import decode
-from freshrank.streaming.learner.lanes import Lane, Step
+from freshrank.streaming.learner.lanes import Step
 from freshrank.streaming.learner.state import Learner
 
-_log = logging.getLogger(__name__)
 _LETTER_BYTES = 48  # enough to tell what a record was, and too few to hold a user
 
 
@@ -30,26 +31,21 @@ class Intake:
 
     def take(self, step: Step) -> None:
         feedback = []
-        for lane, records in step:
-            if lane.kind == "erasures":
+        for cursor, records in step:
+            if cursor.kind == "erasures":
                 self._erase(records)
-            elif lane.kind == "served":
+            elif cursor.kind == "served":
                 for record in records:
-                    self._served(lane, record)
+                    self._served(cursor.lane, record)
             else:
-                feedback.append(self._feedback(lane, records))
+                feedback.append(self._feedback(cursor.lane, records))
         if feedback:
             self._learner.take_feedback(*map(np.concatenate, zip(*feedback, strict=True)))
 
     def _erase(self, records: list[Any]) -> None:
         users = []
-        for record in records:
-            try:
-                erasure = msgspec.json.decode(record.value or b"", type=Erasure)
-                users.append(erasure.user_key)
-            except (msgspec.DecodeError, ValueError, RecursionError):
-                _log.warning("Passing over the unreadable erasure at offset %d.", record.offset)
-                continue
+        for record, erasure in decode_notices(records, Erasure):
+            users.append(erasure.user_key)
             self._erasures[erasure.user_key] = erasure.before, record.timestamp
         self._erased = build_index(np.fromiter(self._erasures, np.int64, len(self._erasures)))
         self._learner.table.forget(np.array(users, np.int64))
@@ -76,18 +72,9 @@ class Intake:
     def _reject(self, lane: Lane, record: Any, reason: str) -> None:
         self._learner.note(bad_served_records=1)
         if not self._learner.rebuilding:
-            value = record.value or b""
-            letter = DeadLetter(
-                topic=lane.place.topic,
-                topic_id=lane.topic_id,
-                partition=lane.place.partition,
-                offset=record.offset,
-                line=1,
-                reason=f"not a served record: {reason}",
-                value=value[:_LETTER_BYTES],
-                truncated=True,
-            )
-            self.dead_letters.append(letter)
+            start = (record.value or b"")[:_LETTER_BYTES]
+            reject = Reject(0, 1, start, f"not a served record: {reason}")
+            self.dead_letters.append(replace(reject.letter(lane, record.offset), truncated=True))
 
     def _feedback(self, lane: Lane, records: list[Any]) -> tuple[Longs, Any]:
         """Its bad lines are passed over: the streaming job makes them dead letters."""

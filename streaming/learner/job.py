@@ -8,13 +8,12 @@ from concurrent.futures import Future
 from contextlib import closing, contextmanager, nullcontext
 
 from kafka.errors import KafkaError
-from msgspec.structs import replace
 
 from freshrank.schemas.errors import UserError
 from freshrank.schemas.settings import Settings
 from freshrank.stores import kafka
 from freshrank.stores.learnt.checkpoints import Checkpoints, read_status
-from freshrank.stores.models import LiveModel
+from freshrank.stores.models.live import as_trained
 from freshrank.stores.progress import progress
 from freshrank.streaming.learner.lanes import READER, TOPICS, TopicsChanged
 from freshrank.streaming.learner.session import METER, Session, Superseded
@@ -29,8 +28,7 @@ def run(
     settings: Settings, stopping: Callable[[], bool] = lambda: False, until_caught_up: bool = False
 ) -> None:
     """Learns until `stopping`, or until the backlog at its start is learnt."""
-    # Without Kafka's address it follows the versions alone: the learner needs no live catalog.
-    live = LiveModel(replace(settings, kafka=replace(settings.kafka, bootstrap="")), ranks=False)
+    live = as_trained(settings)
     session: Session | None = None
     own_run, failures, told = 0, 0, ""
     while not stopping():
@@ -41,12 +39,12 @@ def run(
                 _stand_by(settings, stopping)
                 own_run = 0
                 continue
-            kafka.ensure_topics(settings, *TOPICS, "learnt", "dead-letters")
             with (
                 kafka.admin(settings) as admin,
                 closing(kafka.consumer(settings, **READER)) as reader,
-                closing(kafka.producer(settings, **_PRODUCER)) as producer,
+                kafka.sending(settings, **_PRODUCER) as producer,
             ):
+                kafka.create_missing(admin, settings, *TOPICS, "learnt", "dead-letters")
                 session = Session(settings, live, (admin, reader, producer))
                 session.work(stopping, until_caught_up)
                 return

@@ -7,6 +7,7 @@ import time
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from functools import cached_property
 from operator import attrgetter
 from typing import Any
 
@@ -15,7 +16,7 @@ from kafka.errors import KafkaTimeoutError
 
 from freshrank.schemas.settings import Settings
 from freshrank.stores import kafka
-from freshrank.stores.ledger import lane_name
+from freshrank.stores.ledger import Lane
 
 TOPICS = ("erasures", "served", "feedback")
 _POLL_RECORDS, _PATIENCE_SECONDS = 20_000, 30
@@ -28,49 +29,50 @@ class TopicsChanged(Exception):
 
 
 @dataclass(eq=False)
-class Lane:
+class Cursor:
+    """How far one lane has been read."""
+
     kind: str  # one of TOPICS
-    topic_id: str
-    place: TopicPartition
+    lane: Lane
     first: int
     end: int  # when it was last looked at
     offset: int = 0  # all before it has been handed out
     fetched: list[Any] = field(default_factory=list)
 
-    @property
-    def name(self) -> str:
-        return lane_name(self.place.topic, self.topic_id, self.place.partition)
+    @cached_property
+    def place(self) -> TopicPartition:
+        return TopicPartition(self.lane.topic, self.lane.partition)
 
 
-Step = list[tuple[Lane, list[Any]]]
+Step = list[tuple[Cursor, list[Any]]]
 
 
 class Lanes:
     def __init__(self, settings: Settings, admin: Any, reader: Any) -> None:
         self._admin, self._reader = admin, reader
-        topics = {kind: kafka.topic_info(admin, settings.kafka.topic(kind)) for kind in TOPICS}
+        topics = dict(zip(TOPICS, kafka.our_topics(admin, settings, *TOPICS), strict=True))
         self._shape = {it.name: (it.id, len(it.end)) for it in topics.values()}
-        lanes = [
-            Lane(kind, topic.id, TopicPartition(topic.name, partition), first, end)
+        cursors = [
+            Cursor(kind, Lane(topic.name, topic.id, partition), first, end)
             for kind, topic in topics.items()
             for partition, (first, end) in enumerate(zip(topic.first, topic.end, strict=True))
         ]
-        self._by_place = {lane.place: lane for lane in lanes}
-        self.erasures = [lane for lane in lanes if lane.kind == "erasures"]
-        self.joined = [lane for lane in lanes if lane.kind != "erasures"]
+        self._by_place = {cursor.place: cursor for cursor in cursors}
+        self.erasures = [cursor for cursor in cursors if cursor.kind == "erasures"]
+        self.joined = [cursor for cursor in cursors if cursor.kind != "erasures"]
         reader.assign(list(self._by_place))
-        for lane in lanes:
-            self.seek(lane, lane.first)
+        for cursor in cursors:
+            self.seek(cursor, cursor.first)
 
-    def seek(self, lane: Lane, offset: int) -> None:
-        lane.offset = offset
-        self._reader.seek(lane.place, offset)
+    def seek(self, cursor: Cursor, offset: int) -> None:
+        cursor.offset = offset
+        self._reader.seek(cursor.place, offset)
 
     def offsets(self) -> dict[str, int]:
-        return {lane.name: lane.offset for lane in self.joined}
+        return {cursor.lane.name: cursor.offset for cursor in self.joined}
 
     def lag(self) -> int:
-        return sum(lane.end - lane.offset for lane in self.joined)
+        return sum(cursor.end - cursor.offset for cursor in self.joined)
 
     def look(self) -> None:
         """Finds where each lane ends now."""
@@ -84,39 +86,43 @@ class Lanes:
             if (str(topic["topic_id"]), len(topic["partitions"])) != self._shape[topic["name"]]:
                 raise TopicsChanged(f"{topic['name']} was recreated, or has more partitions")
 
-    def steps(self, goals: dict[Lane, int]) -> Iterator[Step]:
+    def steps(self, goals: dict[Cursor, int]) -> Iterator[Step]:
         """Some records of some lanes at a time, until each lane has reached its goal."""
-        while behind := [lane for lane, goal in goals.items() if lane.offset < goal]:
+        while behind := [cursor for cursor, goal in goals.items() if cursor.offset < goal]:
             self._fetch(behind, goals)
-            ready = {lane: bisect_left(lane.fetched, goals[lane], key=_offset) for lane in behind}
+            ready = {
+                cursor: bisect_left(cursor.fetched, goals[cursor], key=_offset) for cursor in behind
+            }
             # Nothing may pass the last fetched record of a lane that has more to come.
-            short = [lane for lane in behind if self._reader.position(lane.place) < goals[lane]]
-            slowest = min(short, key=lambda lane: lane.fetched[-1].timestamp, default=None)
+            short = [
+                cursor for cursor in behind if self._reader.position(cursor.place) < goals[cursor]
+            ]
+            slowest = min(short, key=lambda cursor: cursor.fetched[-1].timestamp, default=None)
             horizon = slowest.fetched[-1].timestamp if slowest else None
             step = []
-            for lane, count in ready.items():
-                if horizon is not None and lane is not slowest:
-                    count = bisect_right(lane.fetched, horizon, hi=count, key=_sent)
-                taken, lane.fetched = lane.fetched[:count], lane.fetched[count:]
-                if count == ready[lane] and lane not in short:
-                    lane.offset = goals[lane]  # past any transaction markers
+            for cursor, count in ready.items():
+                if horizon is not None and cursor is not slowest:
+                    count = bisect_right(cursor.fetched, horizon, hi=count, key=_sent)
+                taken, cursor.fetched = cursor.fetched[:count], cursor.fetched[count:]
+                if count == ready[cursor] and cursor not in short:
+                    cursor.offset = goals[cursor]  # past any transaction markers
                 elif taken:
-                    lane.offset = taken[-1].offset + 1
+                    cursor.offset = taken[-1].offset + 1
                 if taken:
-                    step.append((lane, taken))
+                    step.append((cursor, taken))
             yield step
 
-    def _fetch(self, lanes: list[Lane], goals: dict[Lane, int]) -> None:
+    def _fetch(self, cursors: list[Cursor], goals: dict[Cursor, int]) -> None:
         """Until each of them has a record in hand, or none to come before its goal."""
         reader, deadline = self._reader, time.monotonic() + _PATIENCE_SECONDS
         while wanted := {
-            lane.place
-            for lane in lanes
-            if not lane.fetched and reader.position(lane.place) < goals[lane]
+            cursor.place
+            for cursor in cursors
+            if not cursor.fetched and reader.position(cursor.place) < goals[cursor]
         }:
             reader.pause(*self._by_place.keys() - wanted)
             reader.resume(*wanted)
-            polled = reader.poll(timeout_ms=50)
+            polled = reader.poll(kafka.CATCH_UP_POLL_MS)
             for place, records in polled.items():
                 self._by_place[place].fetched += records
             if not polled and time.monotonic() > deadline:

@@ -19,7 +19,7 @@ from freshrank.stores.meters import Meter
 from freshrank.stores.models import LiveModel, ModelStore
 from freshrank.streaming.learner.history import History
 from freshrank.streaming.learner.intake import Intake
-from freshrank.streaming.learner.lanes import Lane, Lanes, TopicsChanged
+from freshrank.streaming.learner.lanes import Cursor, Lanes, TopicsChanged
 from freshrank.streaming.learner.state import Learner
 
 _log = logging.getLogger(__name__)
@@ -68,7 +68,7 @@ class Session:
         while not stopping():
             started = time.monotonic()
             self._follow_model()
-            self._read({lane: lane.end for lane in self._lanes.joined}, stopping)
+            self._read({cursor: cursor.end for cursor in self._lanes.joined}, stopping)
             if until_caught_up:
                 return
             self._tend(0)
@@ -77,9 +77,9 @@ class Session:
             if self._lanes.lag():
                 self._lanes.check()
 
-    def _read(self, goals: dict[Lane, int], stopping: Callable[[], bool]) -> None:
+    def _read(self, goals: dict[Cursor, int], stopping: Callable[[], bool]) -> None:
         lanes = self._lanes
-        for step in lanes.steps({lane: lane.end for lane in lanes.erasures}):
+        for step in lanes.steps({cursor: cursor.end for cursor in lanes.erasures}):
             self._intake.take(step)
         watch = METER.stopwatch()
         for step in lanes.steps(goals):
@@ -125,19 +125,19 @@ class Session:
             _log.warning("%s Learning again from all that Kafka still has.", error)
             return None
 
-    def _resume(self, checkpoint: Checkpoint) -> dict[Lane, int]:
+    def _resume(self, checkpoint: Checkpoint) -> dict[Cursor, int]:
         """Turns the lanes back for a rebuild, and gives where that ends."""
         self._learner.restore(checkpoint)
         learnt_to = {}
-        for lane in self._lanes.joined:
-            offset = checkpoint.offsets.get(lane.name, 0)
-            learnt_to[lane] = kept = min(max(offset, lane.first), lane.end)
+        for cursor in self._lanes.joined:
+            offset = checkpoint.offsets.get(cursor.lane.name, 0)
+            learnt_to[cursor] = kept = min(max(offset, cursor.first), cursor.end)
             if lost := abs(offset - kept):
                 self._learner.note(lost_records=lost)
                 what = "deleted %d unlearnt" if offset < kept else "lost the last %d"
-                _log.warning(f"Kafka has {what} records of %s, partition %d.", lost, *lane.place)
-            start = checkpoint.rebuild_from.get(lane.name, 0)
-            self._lanes.seek(lane, min(max(start, lane.first), kept))
+                _log.warning(f"Kafka has {what} records of %s, partition %d.", lost, *cursor.place)
+            start = checkpoint.rebuild_from.get(cursor.lane.name, 0)
+            self._lanes.seek(cursor, min(max(start, cursor.first), kept))
         gone = checkpoint.offsets.keys() - self._lanes.offsets().keys()
         for topic in sorted({name.partition(":")[0] for name in gone}):
             _log.warning("%s was recreated. Keeping what was learnt, and reading it anew.", topic)
@@ -156,7 +156,7 @@ class Session:
 
     def _open_run(self, earlier: Checkpoint | None) -> None:
         """Its first checkpoint is the earlier one, or else the present state."""
-        topic = kafka.topic_info(self._admin, self._settings.kafka.topic("learnt"))
+        [topic] = kafka.our_topics(self._admin, self._settings, "learnt")
         self.run, self._number, self._next_update = self._files.new_run(), 0, topic.end[0]
         if earlier:
             whole = msgspec.structs.replace(earlier.whole, run=self.run, number=0)
@@ -200,8 +200,10 @@ class Session:
             next_update=self._next_update,
             offsets=self._lanes.offsets(),
             rebuild_from={
-                lane.name: (served if lane.kind == "served" else feedback)[lane.name]
-                for lane in self._lanes.joined
+                cursor.lane.name: (served if cursor.kind == "served" else feedback)[
+                    cursor.lane.name
+                ]
+                for cursor in self._lanes.joined
             },
         )
         self._files.write(checkpoint)

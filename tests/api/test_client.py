@@ -159,6 +159,19 @@ def test_a_prefix_without_a_deployment_is_refused_and_gets_no_topics(settings):
     assert [it["user"] for it in lines(records)] == [7]
 
 
+def test_a_client_waits_for_a_missing_topic_and_creates_none(settings):
+    kafka.ensure_topics(settings, "catalog")
+    with Client(settings.kafka, timeout=0.5) as client, kafka.admin(settings) as admin:
+        for call in (lambda: client.recommend(7), lambda: client.track(7, "pv", ad=1)):
+            with pytest.raises(UnavailableError, match="freshrank serve"):
+                call()
+        assert len(kafka.missing_topics(admin, settings)) == len(kafka.TOPIC_CONFIGS) - 1
+    with Client(settings.kafka, timeout=60) as client, ThreadPoolExecutor(1) as caller:
+        tracked = caller.submit(client.track, 7, "pv", ad=1)
+        kafka.ensure_topics(settings, "events")
+        assert tracked.result().user == 7
+
+
 def test_a_failed_delivery_names_what_to_send_again(nowhere):
     for target in (f"http://{nowhere}", KafkaSettings(bootstrap=nowhere)):
         with Client(target, timeout=0.5) as client, pytest.raises(UnavailableError) as failure:

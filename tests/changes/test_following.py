@@ -29,7 +29,7 @@ from freshrank.serving.recommender import Recommender
 from freshrank.stores import erasures, kafka
 from freshrank.stores.changes import follower, publish_changes, reporting_bad_changes
 from freshrank.stores.changes.parsing import PARSERS, parse_ads
-from freshrank.stores.dead_letters import open_letters
+from freshrank.stores.dead_letters import waiting_letters
 from freshrank.stores.decoding import decode_events
 from freshrank.stores.models import LiveModel, ModelStore
 from freshrank.stores.models.tables import live_tables
@@ -192,7 +192,7 @@ def test_a_start_reads_only_what_its_summary_lacks(settings, monkeypatch):
 def test_bad_lines_are_skipped_and_become_dead_letters_once(settings):
     lives = [LiveModel(settings) for _ in range(2)]
     models = [live.current() for live in lives]
-    kafka.ensure_topics(settings, "dead-letters")
+    kafka.ensure_topics(settings)
     send(settings, "catalog", None, b'{"ad":1,"price":"free"}\n{"ad":1,"status":"paused"}')
     send(settings, "profiles", b"nonsense")
     eventually(lambda: all(stopped(model, 1) == [True] for model in models))
@@ -201,7 +201,7 @@ def test_bad_lines_are_skipped_and_become_dead_letters_once(settings):
             pass
     with kafka.admin(settings) as admin:
         assert sum(kafka.topic_info(admin, settings.kafka.topic("dead-letters")).end) == 3
-    letters = {(it.topic.split(".")[-1], it.offset, it.value) for it in open_letters(settings)}
+    letters = {(it.topic.split(".")[-1], it.offset, it.value) for it in waiting_letters(settings)}
     assert letters == {
         ("catalog", 0, b""),
         ("catalog", 1, b'{"ad":1,"price":"free"}'),
@@ -250,6 +250,7 @@ def test_no_model_shows_unless_the_changes_can_be_read_in_order(settings, monkey
 
 
 def test_the_commands(settings, cli, tmp_path):
+    kafka.ensure_topics(settings, "events")
     (tmp_path / "feed.csv").write_text("SKU;Title;Bid\n4;Four;0,25\nbear;Bear;\n")
     assert cli.json("catalog", "load", "feed.csv") == [{"sent": 2, "rejected": 0}]
     [bear] = cli.json("catalog", "set", "bear", "--category", "toys", "--clear", "title")

@@ -12,7 +12,7 @@ from kafka.partitioner import murmur2
 
 from freshrank.deploy.layout import HOST
 from freshrank.stores import kafka
-from freshrank.stores.dead_letters import open_letters
+from freshrank.stores.dead_letters import waiting_letters
 from freshrank.stores.tables.values import MISSING
 from tests.deployment.installs import program
 from tests.deployment.runs import catch_up, states
@@ -149,7 +149,7 @@ def test_rsyslog_ships_a_growing_csv_file(reference, settings, log, processes, t
     sent = sorted(record.value.decode() for record in _records(settings))
     assert sent == sorted(line.rstrip("\n") for line in written)
     assert catch_up(settings)["events"] == reference.events
-    refused = [letter.value.decode() for letter in open_letters(settings)]
+    refused = [letter.value.decode() for letter in waiting_letters(settings)]
     assert header.rstrip("\n") in refused
     assert len(refused) == len(written) - reference.events
     _assert_same_interests(settings, reference)

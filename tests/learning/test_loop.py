@@ -1,5 +1,6 @@
 """Workers, the learner and its checkpoints, through real Kafka."""
 
+import dataclasses
 import json
 import subprocess
 import sys
@@ -25,7 +26,7 @@ from freshrank.stores.models import LiveModel, ModelStore
 from freshrank.stores.redis_client import connect
 from freshrank.stores.served import ServedLog
 from freshrank.stores.served import log as served_log
-from freshrank.stores.served.records import encode
+from freshrank.stores.served.records import decode, encode
 from freshrank.stores.user_states import UserStates
 from freshrank.streaming.learner import learning, run
 from tests.core.shop import shop
@@ -272,6 +273,18 @@ def test_a_worker_follows_new_versions_after_a_failed_copy(settings, monkeypatch
     newer = live(settings, shop())
     eventually(failed.is_set)
     eventually(lambda: online.current().version == newer.version)
+
+
+def test_answers_of_versions_that_take_turns_are_logged_under_their_own(settings):
+    first = clicking_shop()
+    models = [dataclasses.replace(first, version=name) for name in "aba"]
+    with ServedLog(settings) as log:
+        for user, model in enumerate(models):
+            log(model, [Request(user, user)], *rank(model, [user]))
+    users = {"a": [], "b": []}
+    for served in (decode(it.value) for it in read(settings, "served")):
+        users[served.version] += served.requests["user"].tolist()
+    assert (sorted(users["a"]), users["b"]) == ([0, 2], [1])
 
 
 def test_answers_are_logged_again_after_any_failure(settings, monkeypatch):

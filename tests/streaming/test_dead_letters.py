@@ -64,6 +64,20 @@ def test_a_killed_resend_sends_no_line_twice(settings):
     assert copies(settings) == sorted(lines)
 
 
+def test_a_resend_holds_only_one_transactions_letters(settings, monkeypatch):
+    bury(settings, [line(user, behavior="wish") for user in range(5)])
+    waiting, send_batch, steps = dead_letters.waiting_letters, dead_letters._send, []
+    monkeypatch.setattr(dead_letters, "_PER_TRANSACTION", 2)
+    monkeypatch.setattr(dead_letters, "_send", lambda *it: steps.append("s") or send_batch(*it))
+    monkeypatch.setattr(
+        dead_letters,
+        "waiting_letters",
+        lambda own: (steps.append("r") or it for it in waiting(own)),
+    )
+    assert dead_letters.resend(settings) == (5, 0)
+    assert "".join(steps) == "rrsrrsrs"
+
+
 def test_a_forgotten_users_lines_are_neither_listed_nor_sent(settings, monkeypatch):
     bury(settings, [line("é", behavior="wish"), b"7.0,1699999940,wish,3,4", line(7)[:-9]])
     bury(settings, [b'{"user": "7", "fields": 1}'], "profiles")
@@ -71,7 +85,7 @@ def test_a_forgotten_users_lines_are_neither_listed_nor_sent(settings, monkeypat
     later, ad = line(7, behavior="wish"), b'{"ad": 7, "price": -1}'
     bury(settings, [later, line(8, behavior="wish")])
     bury(settings, [ad], "catalog")
-    assert len(dead_letters.open_letters(settings)) == 3
+    assert len(list(dead_letters.waiting_letters(settings))) == 3
 
     send_batch = dead_letters._send
     with monkeypatch.context() as patch:
@@ -81,4 +95,4 @@ def test_a_forgotten_users_lines_are_neither_listed_nor_sent(settings, monkeypat
     assert dead_letters.resend(settings) == (1, 1)
     eventually(lambda: copies(settings))
     assert (copies(settings), copies(settings, "catalog")) == ([later], [])
-    assert not dead_letters.open_letters(settings)
+    assert not list(dead_letters.waiting_letters(settings))

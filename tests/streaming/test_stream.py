@@ -134,7 +134,7 @@ def test_bad_records_are_listed_with_their_origin_and_can_be_sent_again(settings
     mended = changed(settings, "interest", aliases={"wish": "fav"})
     assert catch_up(mended)["events"] == len(BAD) + 1
     assert events_of(mended, 1) == [1]
-    assert len(dead_letters.open_letters(mended)) == len(BAD) - 1
+    assert len(list(dead_letters.waiting_letters(mended))) == len(BAD) - 1
 
     # The mended line is now in the topic twice.
     assert catch_up(mended, rebuild=True)["events"] == len(BAD) + 1
