@@ -1,6 +1,7 @@
 """Moves rows through Spark's shuffle as blocks of Arrow bytes, so the JVM handles no single row."""
 
 from collections.abc import Callable, Iterable, Iterator
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
@@ -17,7 +18,11 @@ from freshrank.stores.tables.store import PART_ROWS
 
 BLOCKS = "bucket int, kind string, origin int, rows binary"
 BUCKET_ROWS = 1 << 21
-_PARTS_PER_TASK = 4
+# Each task makes a block for every bucket, so with many buckets it reads more, to keep them few.
+_BUCKETS_PER_PART, _LEAST_PARTS, _MOST_PARTS = 64, 4, 16
+# Compressed here, a block is small in each of the copies that the way through the JVM makes.
+_PACKED = pa.ipc.IpcWriteOptions(compression="lz4", use_threads=False)
+_ON_THIS_THREAD = pa.ipc.IpcReadOptions(use_threads=False)
 
 Batches = Iterable[pa.RecordBatch]
 Kinds = dict[str, pa.Table]  # a bucket's rows, by the kind of their table
@@ -34,7 +39,8 @@ def bucket_of(keys: Longs, count: int) -> Ints:
 
 
 def before(rows: pa.Table, until: int) -> pa.Table:
-    return rows.filter(pc.less(rows["time"], until))
+    early = pc.less(rows["time"], until)
+    return rows if pc.all(early).as_py() else rows.filter(early)
 
 
 def to_blocks(rows: pa.Table, key: str, count: int, kind: str, origin: int) -> Batches:
@@ -46,25 +52,20 @@ def to_blocks(rows: pa.Table, key: str, count: int, kind: str, origin: int) -> B
     buckets, blocks = np.flatnonzero(np.diff(starts)).astype(np.int32), []
     for bucket in buckets:
         sink = pa.BufferOutputStream()
-        with pa.ipc.new_stream(sink, rows.schema) as stream:
+        with pa.ipc.new_stream(sink, rows.schema, options=_PACKED) as stream:
             stream.write_table(rows[starts[bucket] : starts[bucket + 1]])
         blocks.append(sink.getvalue().to_pybytes())
     kinds, origins = [kind] * len(blocks), np.full(len(blocks), origin, np.int32)
     yield pa.record_batch({"bucket": buckets, "kind": kinds, "origin": origins, "rows": blocks})
 
 
-def from_blocks(batches: Batches) -> tuple[int, Kinds]:
-    """A bucket's number, and its rows by kind, in an order that the cluster has no say in."""
-    bucket, found = 0, []
-    for batch in batches:
-        for number, kind, origin, block in zip(*batch.columns, strict=True):
-            bucket = number.as_py()
-            rows = pa.ipc.open_stream(block.as_buffer()).read_all()
-            found.append((kind.as_py(), origin.as_py(), rows))
+def _from_blocks(blocks: Iterable[Row]) -> Kinds:
+    """A bucket's rows, in an order that the cluster has no say in."""
     kinds: dict[str, list[pa.Table]] = {}
-    for kind, _, rows in sorted(found, key=lambda block: block[:2]):
-        kinds.setdefault(kind, []).append(rows)
-    return bucket, {kind: pa.concat_tables(tables) for kind, tables in kinds.items()}
+    for block in sorted(blocks, key=itemgetter("kind", "origin")):
+        rows = pa.ipc.open_stream(block.rows, options=_ON_THIS_THREAD).read_all()
+        kinds.setdefault(block.kind, []).append(rows)
+    return {kind: pa.concat_tables(tables) for kind, tables in kinds.items()}
 
 
 def scatter(
@@ -77,15 +78,15 @@ def scatter(
 ) -> DataFrame:
     """Blocks of `choose(rows, number of the first row)`, from tasks that each read a few parts."""
     uris, kind = table.part_uris(), table.kind
+    step = min(max(count // _BUCKETS_PER_PART, _LEAST_PARTS), _MOST_PARTS)
 
     def read(batches: Batches) -> Iterator[pa.RecordBatch]:
         for first in [part for batch in batches for part in batch["id"].to_pylist()]:
-            parts = [read_parquet(uri, columns) for uri in uris[first : first + _PARTS_PER_TASK]]
+            parts = [read_parquet(uri, columns) for uri in uris[first : first + step]]
             rows = choose(pa.concat_tables(parts), first * PART_ROWS)
             yield from to_blocks(rows, key, count, kind, first)
 
-    tasks = -(-len(uris) // _PARTS_PER_TASK)
-    return spark.range(0, len(uris), _PARTS_PER_TASK, tasks).mapInArrow(read, BLOCKS)
+    return spark.range(0, len(uris), step, -(-len(uris) // step)).mapInArrow(read, BLOCKS)
 
 
 def gather(
@@ -94,9 +95,8 @@ def gather(
     """Runs `work` on each bucket that has rows, in a partition of its own."""
 
     def run(batches: Batches) -> Iterator[pa.RecordBatch]:
-        bucket, kinds = from_blocks(batches)
-        if kinds:
-            yield from work(bucket, kinds)
+        if found := [Row(**row) for batch in batches for row in batch.to_pylist()]:
+            yield from work(found[0].bucket, _from_blocks(found))
 
     return blocks.repartitionById(count, "bucket").mapInArrow(run, schema)
 
@@ -105,7 +105,7 @@ def gathered(blocks: DataFrame, count: int) -> "RDD[Kinds]":
     """As `gather`, for work whose results are not rows. The blocks are made at once."""
 
     def run(rows: Iterable[Row]) -> Iterator[Kinds]:
-        if batch := [row.asDict() for row in rows]:
-            yield from_blocks([pa.RecordBatch.from_pylist(batch)])[1]
+        if kinds := _from_blocks(rows):
+            yield kinds
 
     return blocks.repartitionById(count, "bucket").rdd.mapPartitions(run)

@@ -16,7 +16,7 @@ from freshrank.stores.tables import Table
 
 T = TypeVar("T")
 
-_PARTS_PER_TASK = 8
+_PARTS_PER_TASK = 32
 
 
 def user_hashes(users: Longs) -> NDArray[np.uint64]:
@@ -24,6 +24,11 @@ def user_hashes(users: Longs) -> NDArray[np.uint64]:
     bits = (users.astype(np.uint64) + np.uint64(1)) * np.uint64(0x9E3779B97F4A7C15)
     bits ^= bits >> np.uint64(32)
     return np.asarray(bits * np.uint64(0xD6E8FEB86659FD93), np.uint64)
+
+
+def in_share(users: Longs, share: float) -> NDArray[np.bool_]:
+    """Marks a fair sample of the users, unrelated to the one that has the lowest `user_hashes`."""
+    return np.asarray(user_hashes(~users) / 2.0**64 <= share)
 
 
 def read_parquet(uri: str, columns: list[str] | None = None) -> pa.Table:

@@ -5,12 +5,13 @@ from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 from numpy.typing import NDArray
 from pyspark.sql import SparkSession
 
 from freshrank.core.arrays import Longs
 from freshrank.core.ids import NO_ID
+from freshrank.core.lookup import build_index, number_keys
+from freshrank.offline.blocks import before
 from freshrank.offline.partitions import map_parts, user_hashes
 from freshrank.stores.tables import Table
 
@@ -40,35 +41,41 @@ class Survey(NamedTuple):
 
 def _totals(rows: pa.Table, name: str) -> pa.Table:
     """Adds up the events of each key. An ad also keeps a category and brand that it came with."""
-    rest = [column for column in rows.column_names if column not in (name, "events")]
-    sums = [*((column, "max") for column in rest), ("events", "sum")]
-    totals = rows.group_by(name, use_threads=False).aggregate(sums)
-    return totals.rename_columns([name, *rest, "events"])
+    index, places = number_keys(rows[name].to_numpy())
+    count, texts = len(index.keys), rows[f"{name}_text"]
+    spelt, example = np.flatnonzero(texts.is_valid()), np.full(count, -1)
+    example[places[spelt]] = spelt
+    totals = {name: index.keys, f"{name}_text": texts.take(pa.array(example, mask=example < 0))}
+    for axis in _ID_COLUMNS:
+        if axis != name and axis in rows.column_names:
+            totals[axis] = np.full(count, NO_ID)
+            np.maximum.at(totals[axis], places, rows[axis].to_numpy())
+    events = rows["events"].to_numpy() if "events" in rows.column_names else None
+    totals["events"] = np.bincount(places, events, count).astype(np.int64)
+    return pa.table(totals).filter(index.keys != NO_ID)
 
 
 def _survey_part(rows: pa.Table, until: int | None) -> Survey:
-    if until is not None:
-        rows = rows.filter(pc.less(rows["time"], until))
-    rows = rows.append_column("events", pa.array(np.ones(len(rows), np.int64)))
+    rows = rows if until is None else before(rows, until)
     keys: dict[str, pa.Table] = {}
     for name in _ID_COLUMNS:
         if name in rows.column_names:
             with_ad = ["category", "brand"] if name == "ad" and keys else []
-            named = rows.select([name, f"{name}_text", *with_ad, "events"])
-            keys[name] = _totals(named.filter(pc.not_equal(rows[name], NO_ID)), name)
+            keys[name] = _totals(rows.select([name, f"{name}_text", *with_ad]), name)
     minutes, events = np.unique(rows["time"].to_numpy() // MINUTE * MINUTE, return_counts=True)
-    hashes = np.sort(user_hashes(pc.unique(rows["user"]).to_numpy()))
+    hashes = np.sort(user_hashes(build_index(rows["user"].to_numpy()).keys))
     return Survey(keys, minutes, events, hashes[:_SKETCH])
 
 
-def _merge(left: Survey, right: Survey) -> Survey:
+def _merge(*parts: Survey) -> Survey:
+    by_part, *arrays = zip(*parts, strict=True)
     keys = {
-        name: _totals(pa.concat_tables([left.keys[name], right.keys[name]]), name)
-        for name in left.keys
+        name: _totals(pa.concat_tables(own[name] for own in by_part), name) for name in by_part[0]
     }
-    minutes, at = np.unique(np.concatenate([left.minutes, right.minutes]), return_inverse=True)
-    events = np.bincount(at, np.concatenate([left.events, right.events])).astype(np.int64)
-    return Survey(keys, minutes, events, np.union1d(left.hashes, right.hashes)[:_SKETCH])
+    times, events, hashes = map(np.concatenate, arrays)
+    minutes, at = np.unique(times, return_inverse=True)
+    hashes = np.unique(hashes)[:_SKETCH]
+    return Survey(keys, minutes, np.bincount(at, events).astype(np.int64), hashes)
 
 
 def survey(spark: SparkSession, log: Table, until: int | None = None) -> Survey:
@@ -76,6 +83,6 @@ def survey(spark: SparkSession, log: Table, until: int | None = None) -> Survey:
     ids = _ID_COLUMNS if log.kind == "behaviors" else ("ad",)
     columns = ["user", "time", *ids, *(f"{name}_text" for name in ids)]
     parts = map_parts(spark, log, columns, partial(_survey_part, until=until))
-    # Each task's answer names most keys, so the driver takes only a few.
-    found = parts.treeReduce(_merge)
+    # A merge costs as much as there are keys, so a task makes one, and the driver only a few.
+    found = parts.mapPartitions(lambda own: [_merge(*own)]).treeReduce(_merge)
     return found._replace(keys={name: rows.sort_by(name) for name, rows in found.keys.items()})

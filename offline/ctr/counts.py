@@ -11,10 +11,10 @@ from freshrank.core.arrays import Ints, Longs, Records
 from freshrank.core.lookup import ABSENT, Index, find_all
 from freshrank.core.profiles import SEGMENTS, Profiles, profile_codes, segments
 from freshrank.offline.blocks import BUCKET_ROWS, Batches, before, bucket_count, gather, scatter
+from freshrank.offline.survey import MINUTE
 from freshrank.stores.tables import Table
 
 SEGMENT_ADS = 50
-_MINUTE = 60
 # The `group` of a count is a segment, or one of these.
 _BY_AD, _BY_MINUTE = -1, -2
 _COUNTS = "`group` long, key long, shown long, clicked long"
@@ -30,7 +30,7 @@ class Timeline(NamedTuple):
 
     def rate_before(self, times: Records) -> Records:
         """The overall click rate up to the minute of each time."""
-        at = np.searchsorted(self.starts, times // _MINUTE * _MINUTE)
+        at = np.searchsorted(self.starts, times // MINUTE * MINUTE)
         return self._rate(at)
 
     def final_rate(self) -> float:
@@ -48,7 +48,7 @@ class Timeline(NamedTuple):
         return int(self.starts[at]) if 2 * self.shown[at] >= self.shown[-1] else None
 
     def end(self) -> int:
-        return int(self.starts[-1]) + _MINUTE
+        return int(self.starts[-1]) + MINUTE
 
 
 class Counts(NamedTuple):
@@ -68,7 +68,7 @@ def count_clicks(
         clicked, ad = rows["clicked"].to_numpy(), find_all(index, rows["ad"].to_numpy())
         segment = segments(profile_codes(known, rows["user"].to_numpy()))
         listed = ad != ABSENT
-        minutes = rows["time"].to_numpy() // _MINUTE * _MINUTE
+        minutes = rows["time"].to_numpy() // MINUTE * MINUTE
         yield from _sums(np.full(len(ad), _BY_MINUTE), minutes, clicked).to_batches()
         ad, clicked = ad[listed], clicked[listed]
         yield from _sums(np.full(len(ad), _BY_AD), ad, clicked).to_batches()

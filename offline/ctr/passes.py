@@ -40,7 +40,7 @@ class Progress(NamedTuple):
     training: Tally
     validation: Tally
     places: Ints  # in `used`, of the weights that the shard's rows touched
-    changes: Records  # to their CELLs; or for batch descent, their PENDING gradients
+    changes: dict[str, Records]  # to fields of their CELLs; or for batch descent, of PENDING
 
 
 def census_of(shard: Shard, _: None) -> Census:
@@ -56,18 +56,20 @@ def run_pass(shard: Shard, orders: Orders) -> Progress:
     training = tally_of(logits[:split], shard.clicked[:split])
     validation = tally_of(logits[split:], shard.clicked[split:])
     if orders.descent is None:
-        return Progress(training, validation, places[:0], before[:0])
+        return Progress(training, validation, places[:0], {})
     rows = len(logits) if orders.everything else split
     if orders.descent == "batch":
-        changes = np.zeros(len(places), PENDING)
-        add_gradients(before, shard.indices[:rows], shard.clicked[:rows], changes)
+        pending = np.zeros(len(places), PENDING)
+        add_gradients(before, shard.indices[:rows], shard.clicked[:rows], pending)
+        changes = {name: pending[name] for name in ("gradient", "rows")}
     else:
         order = np.random.default_rng([*orders.seed, shard.number]).permutation(rows)
-        changes = before.copy()
-        changes["weight"] = _descend(changes, shard, order, orders) - before["weight"]
-        changes["squares"] -= before["squares"]
+        after = before.copy()
+        after["weight"] = _descend(after, shard, order, orders)
+        changes = {name: after[name] - before[name] for name in ("weight", "squares")}
     touched = np.flatnonzero(shard.census.rows[int(orders.everything)])
-    return Progress(training, validation, places[touched], changes.take(touched))
+    changes = {name: values[touched] for name, values in changes.items()}
+    return Progress(training, validation, places[touched], changes)
 
 
 def _descend(cells: Records, shard: Shard, order: Longs, orders: Orders) -> Floats:

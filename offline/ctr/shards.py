@@ -9,6 +9,7 @@ from typing import Any, NamedTuple, Protocol, TypeVar
 
 import numpy as np
 import pyarrow as pa
+from pyarrow import fs
 from pyspark.sql import SparkSession
 
 from freshrank.core.arrays import Ints, Records
@@ -95,19 +96,22 @@ def in_memory(shards: list[Shard]) -> Runner:
 
 def _save(shard: Shard, folder: str) -> str:
     filesystem, path = locate(uri := new_file(folder))
+    numbers = np.array([shard.number, shard.training])
     with filesystem.open_output_stream(path) as file:
-        for array in (*shard.census, shard.indices, shard.clicked, [shard.number, shard.training]):
-            np.save(file, array)
+        for array in (*shard.census, shard.indices, shard.clicked.view(np.uint8), numbers):
+            pa.ipc.write_tensor(pa.Tensor.from_numpy(array), file)
     return uri
 
 
 def _saved(uri: str) -> Shard:
+    """A local file is mapped: copying it would take half as long as an epoch on it."""
     filesystem, path = locate(uri)
-    with filesystem.open_input_file(path) as file:
-        census = Census(*(np.load(file) for _ in Census._fields))
-        indices, clicked, numbers = (np.load(file) for _ in range(3))
+    local = isinstance(filesystem, fs.LocalFileSystem)
+    with pa.memory_map(path) if local else filesystem.open_input_file(path) as file:
+        census = Census(*(pa.ipc.read_tensor(file).to_numpy() for _ in Census._fields))
+        indices, clicked, numbers = (pa.ipc.read_tensor(file).to_numpy() for _ in range(3))
     number, training = numbers.tolist()
-    return Shard(number, census, indices, clicked, training)
+    return Shard(number, census, indices, clicked.view(bool), training)
 
 
 def runner_for(spark: SparkSession, examples: Examples, reading: Reading, folder: str) -> Runner:

@@ -70,9 +70,9 @@ class Descent:
         for progress in self._run(run_pass, orders):
             training += progress.training
             validation += progress.validation
-            shards[progress.places] += 1
-            for name in progress.changes.dtype.names:
-                total[name][progress.places] += progress.changes[name]
+            np.add.at(shards, progress.places, np.float32(1))
+            for name, changes in progress.changes.items():
+                np.add.at(total[name], progress.places, changes)
         if descent == "batch":
             apply_gradients(cells, np.arange(len(used), dtype=np.int32), total, pace)
         elif descent:
