@@ -46,6 +46,12 @@ class Histories(NamedTuple):
         """By event, its user's place."""
         return np.repeat(np.arange(len(self.users)), np.diff(self.starts))
 
+    def only(self, chosen: Records) -> "Histories":
+        """Of the users that a mask marks."""
+        lengths = np.diff(self.starts)
+        events = self.events.compress(np.repeat(chosen, lengths))
+        return Histories(self.users[chosen], np.append(0, lengths[chosen].cumsum()), events)
+
 
 def arrange(events: Records) -> Histories:
     index, places = number_keys(events["user"])

@@ -128,7 +128,7 @@ def _score_partition(
         numbers = user_numbers(np.flatnonzero(sampled), partition, partitions)
         by_user = dict(zip(users[sampled].tolist(), numbers.tolist(), strict=True))
         holders = [block.matrix.getnnz(axis=0) for block in blocks]
-        yield blocks, _Sample(histories.events[sampled[histories.owners]], by_user, holders)
+        yield blocks, _Sample(histories.only(sampled).events, by_user, holders)
 
 
 @contextmanager

@@ -10,6 +10,7 @@ from pyspark.sql import DataFrame, SparkSession
 from scipy.sparse import csr_matrix, vstack
 
 from freshrank.core.arrays import Floats, Ints, Longs
+from freshrank.offline.partitions import in_share
 
 _ROWS_PER_LIST = 100_000
 
@@ -27,6 +28,10 @@ class Block(NamedTuple):
         order = np.argsort(users)
         return Block(users[order], vstack([block.matrix for block in blocks], "csr")[order])
 
+    def sample(self, share: float) -> "Block":
+        chosen = in_share(self.users, share)
+        return Block(self.users[chosen], self.matrix[chosen])
+
 
 class Sequences(NamedTuple):
     """Sequence i is `rows[starts[i]:starts[i + 1]]`."""
@@ -42,7 +47,7 @@ class Scores:
     spark: SparkSession
     blocks: "RDD[Block]"
     holders: Floats  # by row: how many users have a score for it
-    matrix: Callable[[], csr_matrix]  # brings all the scores to this machine
+    matrix: Callable[[], csr_matrix]  # brings the scores to this machine: if many, of a sample
     sequences: Callable[[], Sequences]  # and the keys that users visited, in order; see visits.py
 
     @property

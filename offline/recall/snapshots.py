@@ -25,6 +25,8 @@ from freshrank.offline.users import ByUser
 
 # Trends add up in whole numbers, which gives the same total in any order.
 _TREND_UNIT = 1 << 16
+# Of more scores than this on an axis, the driver takes a sample of users who have about this many.
+_MOST_PAIRS = 4_000_000
 
 
 class Snapshot(NamedTuple):
@@ -44,8 +46,7 @@ class Snapshot(NamedTuple):
 
 
 class _Summary(NamedTuple):
-    holders: Longs
-    trend: Longs
+    totals: csr_matrix  # holders and trend, by row. A bucket names few of a large axis's keys
     states: dict[int, bytes]
     held: Block
     touched: Block
@@ -69,6 +70,7 @@ def _snap(
 ) -> dict[tuple[int, int], tuple[Block, _Summary]]:
     users, found = histories.users, {}
     sampled = user_hashes(users) <= sample_limit
+    sample = histories.only(sampled)
     for cut, folded in enumerate(fold_histories(histories, periods.cuts, sampled, rules)):
         values, start = split_states(folded.states), periods.cuts[cut]
         states = {int(users[i]): bytes(values[i]) for i in np.flatnonzero(sampled)}
@@ -78,10 +80,10 @@ def _snap(
             scores = csr_matrix(cells, (len(users), size))
             ages = np.maximum(min(start, periods.end) - holdings["time"].astype(np.int64), 0)
             trend = np.bincount(rows, np.round(_TREND_UNIT * 0.5 ** (ages / periods.length)), size)
-            touched = touches(histories, axis, index, start, start + periods.length)
-            samples = [Block(users[sampled], matrix[sampled]) for matrix in (scores, touched)]
-            totals = (np.bincount(rows, minlength=size), trend.astype(np.int64))
-            found[cut, axis] = Block(users, scores), _Summary(*totals, states, *samples)
+            touched = touches(sample, axis, index, start, start + periods.length)
+            samples = [Block(sample.users, matrix) for matrix in (scores[sampled], touched)]
+            totals = csr_matrix(np.stack([np.bincount(rows, minlength=size), trend]))
+            found[cut, axis] = Block(users, scores), _Summary(totals, states, *samples)
     return found
 
 
@@ -91,8 +93,7 @@ _Summaries = dict[tuple[int, int], _Summary]
 def _merge(lefts: _Summaries, rights: _Summaries) -> _Summaries:
     return {
         key: _Summary(
-            left.holders + right.holders,
-            left.trend + right.trend,
+            left.totals + right.totals,
             left.states | right.states,
             left.held.join(right.held),
             left.touched.join(right.touched),
@@ -111,13 +112,14 @@ def take_snapshots(
     rules: Rules,
 ) -> Iterator[list[list[Snapshot]]]:
     """By axis and cut. The scores stay on the executors until a source asks for a matrix."""
-    snap = partial(_snap, indexes=indexes, periods=periods, sample_limit=sample_limit, rules=rules)
-    everyone = read_histories(log, periods.limit)
-    taken = everyone.map(snap).persist(StorageLevel.DISK_ONLY)
+    shared, everyone = spark.sparkContext.broadcast(indexes), read_histories(log, periods.limit)
+    taken = everyone.map(lambda own: _snap(own, shared.value, periods, sample_limit, rules))
+    taken.persist(StorageLevel.DISK_ONLY)
     try:
         yield _snapshots(spark, everyone, taken, indexes, periods, log.events)
     finally:
         taken.unpersist()
+        shared.destroy()
 
 
 def _snapshots(
@@ -128,6 +130,11 @@ def _snapshots(
     periods: Periods,
     log_rows: int,
 ) -> list[list[Snapshot]]:
+    # What follows is little work for each bucket, less than a task of its own would cost.
+    grouped = taken.coalesce(spark.sparkContext.defaultParallelism)
+    merged = grouped.map(lambda own: {key: pair[1] for key, pair in own.items()}).treeReduce(_merge)
+    cuts = range(len(periods.cuts))
+
     @lru_cache(1)  # the axes are learnt one after the other
     def fetch_visits(axis: int) -> list[Records]:
         find = partial(visits, axis=axis, index=indexes[axis], log_rows=log_rows)
@@ -135,28 +142,22 @@ def _snapshots(
 
     @lru_cache(1)
     def fetch(axis: int) -> list[list[Block]]:
-        cuts = range(len(periods.cuts))
-        return list(
-            taken.map(lambda own: [own[cut, axis][0] for cut in cuts]).toLocalIterator(True)
-        )
+        share = _MOST_PAIRS / max(merged[cuts[-1], axis].totals[0].sum(), 1)
+        return grouped.map(lambda own: [own[cut, axis][0].sample(share) for cut in cuts]).collect()
 
-    def snapshot(cut: int, axis: int, summary: _Summary) -> Snapshot:
+    def snapshot(cut: int, axis: int) -> Snapshot:
+        summary = merged[cut, axis]
+        holders, trend = summary.totals.toarray()
         scores = Scores(
             spark,
             taken.map(lambda own: own[cut, axis][0]),
-            summary.holders.astype(np.float32),
+            holders.astype(np.float32),
             lambda: Block.join(*(blocks[cut] for blocks in fetch(axis))).matrix,
             lambda: sequences_before(fetch_visits(axis), periods.cuts[cut]),
         )
-        held, trend = summary.held.join(), (summary.trend / _TREND_UNIT).astype(np.float32)
+        held, trend = summary.held.join(), (trend / _TREND_UNIT).astype(np.float32)
         states = join_states([summary.states[user] for user in held.users.tolist()])
         touched = summary.touched.join().matrix
         return Snapshot(scores, trend, held.users, states, held.matrix, touched)
 
-    summaries = taken.map(lambda own: {key: pair[1] for key, pair in own.items()})
-    # Each partition's totals are as long as the axis, so the driver takes only a few.
-    merged = summaries.coalesce(spark.sparkContext.defaultParallelism).treeReduce(_merge)
-    return [
-        [snapshot(cut, axis, merged[cut, axis]) for cut in range(len(periods.cuts))]
-        for axis in range(len(indexes))
-    ]
+    return [[snapshot(cut, axis) for cut in cuts] for axis in range(len(indexes))]

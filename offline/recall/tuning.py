@@ -48,11 +48,10 @@ def untuned_taste(snapshot: Snapshot, learnt: dict[str, Learnt]) -> tuple[Taste,
     holders = snapshot.scores.holders
     embeddings = {name: each for name, each in learnt.items() if isinstance(each, Embedding)}
     neighbors = {name: each for name, each in learnt.items() if isinstance(each, Neighbors)}
-    taste = plain_taste(
-        len(holders)
-    )._replace(
+    trend = 10 * snapshot.trend  # so that fractions of a user still differ
+    taste = plain_taste(len(holders))._replace(
         popularity=_unit_log(holders),
-        trend=_unit_log(10 * snapshot.trend),  # so that fractions of a user still differ
+        trend=_unit_log(trend),
         trending=ranked_rows(snapshot.trend)[:_TRENDING].astype(np.int32),
         weights=prior_weights(len(learnt)).astype(np.float32),
     )

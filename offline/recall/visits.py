@@ -5,7 +5,7 @@ import numpy as np
 from freshrank.core.arrays import Records
 from freshrank.core.lookup import Index, find_all
 from freshrank.offline.catalog import AXES
-from freshrank.offline.partitions import user_hashes
+from freshrank.offline.partitions import in_share
 from freshrank.offline.recall.histories import Histories
 from freshrank.offline.recall.scores import Sequences
 
@@ -15,8 +15,7 @@ _MOST_EVENTS = 50_000_000  # of a longer log, a sample of users who have about t
 
 def visits(histories: Histories, axis: int, index: Index, log_rows: int) -> Records:
     """By user and time. A run of events on one key is one visit."""
-    sampled = user_hashes(histories.users) / 2.0**64 <= _MOST_EVENTS / log_rows
-    events = histories.events[sampled[histories.owners]]
+    events = histories.only(in_share(histories.users, _MOST_EVENTS / log_rows)).events
     found = np.empty(len(events), VISIT)
     found["user"], found["time"] = events["user"], events["time"]
     found["row"] = find_all(index, events[AXES[axis]])

@@ -1,11 +1,13 @@
 """Periods, the blend, the fold-in and the metrics, against known answers."""
 
 import numpy as np
+import pyarrow as pa
 import pytest
 from scipy.sparse import csr_matrix
 from scipy.special import expit
 
 from freshrank.core.arrays import DAY, HOUR
+from freshrank.core.ids import NO_ID
 from freshrank.core.rules import rules_from
 from freshrank.core.state import MAX_INTERESTS
 from freshrank.core.taste import SIGNALS
@@ -13,10 +15,10 @@ from freshrank.offline.recall.blend import Examples, fit_blend, prior_weights, s
 from freshrank.offline.recall.histories import EVENT, arrange, fold_histories
 from freshrank.offline.recall.holdout import Holdout
 from freshrank.offline.recall.periods import plan_periods
-from freshrank.offline.recall.sources.als import engine, fit_locally
+from freshrank.offline.recall.sources.als import fit_locally
 from freshrank.offline.recall.sources.learnt import LINKS, folded_in
 from freshrank.offline.recall.weighing import Lists
-from freshrank.offline.survey import Survey
+from freshrank.offline.survey import Survey, _merge, _survey_part
 from freshrank.schemas.settings import Settings
 from freshrank.schemas.settings.training import AlsSettings
 from tests.recall.logs import BUY, PV, RULES, START
@@ -47,6 +49,25 @@ def test_stray_times_move_no_period(step):
     times = np.arange(START, START + 10 * DAY, step)
     strays = np.resize([60, START + 400 * DAY, START + 3000 * DAY], max(2, len(times) // 25))
     assert periods_of([*times, *strays]) == periods_of(times)
+
+
+def test_a_survey_adds_up_its_parts_and_keeps_any_spelling_of_a_key():
+    columns = {
+        "user": [1, 2, 1, 3, 4],
+        "time": [0, 59, 60, 61, 500],
+        "ad": [7, NO_ID, 7, -5, 9],
+        "ad_text": [None, None, "7", "hat", None],
+        "category": [NO_ID, 1, 2, NO_ID, 3],
+        "brand": [4, 4, NO_ID, NO_ID, 4],
+    }
+    rows = pa.table(columns | dict.fromkeys(("category_text", "brand_text"), pa.nulls(5, "string")))
+    found = _merge(*(_survey_part(part, 500) for part in (rows[:1], rows[1:4], rows[4:])))
+    assert found.keys["ad"].to_pylist() == [
+        {"ad": 7, "ad_text": "7", "category": 2, "brand": 4, "events": 2},
+        {"ad": -5, "ad_text": "hat", "category": NO_ID, "brand": NO_ID, "events": 1},
+    ]
+    assert found.keys["brand"].to_pylist() == [{"brand": 4, "brand_text": None, "events": 2}]
+    assert (found.minutes.tolist(), found.events.tolist(), found.users) == ([0, 60], [2, 2], 3)
 
 
 def fold_one(events, rules=RULES):
@@ -121,13 +142,6 @@ def test_only_graded_als_cares_how_often_a_key_was_touched():
     for graded in (False, True):
         fits = [fit_locally(each, als, 0, graded=graded) for each in (scores, scores.sign())]
         assert np.allclose(fits[0].item_factors, fits[1].item_factors) != graded
-
-
-def test_the_engine_follows_size_feedback_and_the_setting():
-    assert engine(10**6, AlsSettings()) == "local"
-    assert engine(10**9, AlsSettings()) == "spark"
-    assert engine(10**6, AlsSettings(feedback="explicit")) == "spark"
-    assert engine(10**9, AlsSettings(engine="local")) == "local"
 
 
 def test_list_metrics_by_hand():

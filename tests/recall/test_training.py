@@ -87,9 +87,7 @@ def test_a_further_event_never_lowers_its_key(model):
         for _ in range(30):
             category = int(rng.integers(1, 20))
             time += int(rng.choice([0, 60, HOUR, DAY]))
-            events.append(
-                (time, PV, None)
-            )  # moves the clock, so that both scores are of one moment
+            events.append((time, PV, None))  # moves the clock: both scores are of one moment
             before = category_scores(model, events).get(category, 0)
             events.append((time, int(rng.choice([PV, PV, PV, BUY])), category))
             assert category_scores(model, events)[category] >= before - 1e-6, events
@@ -106,6 +104,17 @@ def test_the_future_changes_nothing(spark, model, local, tmp_path):
 def test_partitioning_changes_nothing(spark, clubs, model, local, monkeypatch):
     monkeypatch.setattr("freshrank.offline.users.BUCKET_ROWS", clubs.behaviors.rows // 5)
     assert_same_tastes(build_model(spark, clubs, local, SPLIT).model, model)
+
+
+def test_factors_of_many_scores_come_from_a_sample_and_totals_from_all(
+    spark, clubs, model, local, monkeypatch
+):
+    monkeypatch.setattr("freshrank.offline.recall.snapshots._MOST_PAIRS", 900)
+    sampled = build_model(spark, clubs, local, SPLIT).model
+    ours, whole = sampled.tastes[0], model.tastes[0]
+    assert not np.array_equal(ours.factors, whole.factors)
+    np.testing.assert_equal((ours.popularity, ours.trend), (whole.popularity, whole.trend))
+    assert club_mates_guessed(sampled) > 0.5
 
 
 @pytest.mark.parametrize("feedback", ["implicit", "explicit"])

@@ -19,23 +19,15 @@ from freshrank.schemas.settings import Settings
 from freshrank.schemas.settings.training import AlsSettings
 from freshrank.stores.files import absolute, locate
 
-# Their matrix and its copies take a few GB of the driver's memory.
-_MOST_LOCAL_PAIRS = 50_000_000
 _PAIRS_PER_BLOCK = 2_000_000
 _CHECKPOINT_INTERVAL = 5
 _EXPLICIT_REGULARIZATION = 0.1  # for each rating, as Spark ML counts it
 
 
-def engine(pairs: int, als: AlsSettings) -> str:
-    if als.engine != "auto":
-        return als.engine
-    return "local" if als.feedback == "implicit" and pairs <= _MOST_LOCAL_PAIRS else "spark"
-
-
 def learn(scores: Scores, settings: Settings) -> Embedding:
     als = settings.recall.als
-    fit = _local_factors if engine(scores.pairs, als) == "local" else _spark_factors
-    rows, learnt = fit(scores, settings)
+    on_spark = als.engine == "spark" or als.feedback == "explicit"
+    rows, learnt = (_spark_factors if on_spark else _local_factors)(scores, settings)
     factors = np.zeros((len(scores.holders), als.rank), np.float32)
     factors[rows] = learnt
     return folded_in(factors, als.regularization)
@@ -78,7 +70,8 @@ def _spark_factors(scores: Scores, settings: Settings) -> tuple[Longs, Floats]:
 
 
 def _local_factors(scores: Scores, settings: Settings) -> tuple[Longs, Floats]:
-    rows, matrix = np.flatnonzero(scores.holders), scores.matrix()
+    matrix = scores.matrix()
+    rows = np.flatnonzero(matrix.getnnz(axis=0))
     matrix = matrix[matrix.getnnz(axis=1) > 0][:, rows]
     return rows, fit_locally(matrix, settings.recall.als, settings.train.seed).item_factors
 

@@ -77,8 +77,8 @@ def factorize(scores: Scores, settings: Settings, *, biased: bool, implied: bool
     svd, matrix = settings.recall.svd, scores.matrix()
     random, (users, keys) = np.random.default_rng(settings.train.seed), matrix.shape
     values = (1 + np.log1p(matrix.data)) / 2
-    starts, held = matrix.indptr.astype(np.int64), np.flatnonzero(scores.holders)
-    ratings = _Ratings(starts, matrix.indices, values, held, svd.negatives)
+    starts, held = matrix.indptr.astype(np.int64), matrix.getnnz(axis=0) > 0
+    ratings = _Ratings(starts, matrix.indices, values, np.flatnonzero(held), svd.negatives)
     model = _Model(
         _FIRST_SPREAD * random.standard_normal((users, svd.rank), np.float32),
         _FIRST_SPREAD * random.standard_normal((keys, svd.rank), np.float32),
@@ -90,5 +90,5 @@ def factorize(scores: Scores, settings: Settings, *, biased: bool, implied: bool
         order, seed = random.permutation(active), int(random.integers(2**31))
         _descend(ratings, model, order, svd.learning_rate, svd.regularization, seed)
     # A live user has no vector of their own, so theirs is solved for, as with ALS.
-    factors = model.keys * (scores.holders > 0)[:, None]
+    factors = model.keys * held[:, None]
     return folded_in(factors, settings.recall.als.regularization)
