@@ -12,7 +12,7 @@ from pyarrow import fs
 from xxhash import xxh3_64_hexdigest
 
 from freshrank.schemas.settings import Settings
-from freshrank.stores.files import absolute, locate
+from freshrank.stores.files import absolute, locate, read_file
 from freshrank.stores.home import home_folder
 from freshrank.stores.tables.table import Table, part_name
 from freshrank.stores.tables.threads import in_order
@@ -48,8 +48,7 @@ def kept(settings: Settings, name: object, inputs: object, build: Callable[[str]
 def _load(filesystem: fs.FileSystem, folder: str) -> Table | None:
     """None for a conversion that was cut short or has lost a part."""
     try:
-        with filesystem.open_input_stream(f"{folder}/{_MANIFEST}") as manifest:
-            table = msgspec.json.decode(manifest.read(), type=Table)
+        table = msgspec.json.decode(read_file(filesystem, f"{folder}/{_MANIFEST}"), type=Table)
         parts = filesystem.get_file_info(fs.FileSelector(f"{folder}/parts"))
     except (FileNotFoundError, msgspec.DecodeError):
         return None

@@ -5,7 +5,7 @@ import unicodedata
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from decimal import Decimal
-from functools import partial
+from functools import partial, reduce
 
 import numpy as np
 import pyarrow as pa
@@ -24,6 +24,8 @@ EMPTY, OTHER = -1, -2  # what `whole_numbers` gives in place of a number
 _WHOLE = re.compile(r"(0|-?[1-9]\d*)[.,]0+", re.ASCII)
 _GROUPED = re.compile(r"[1-9]\d{0,2}([.,'\s])\d{3}(\1\d{3})*")
 _POINTED = r"^[1-9]\d{0,2}(\.\d{3})+$"  # 1.464: a number with its thousands marked, or a name?
+# All of these fit an id such as u17 or a UUID, and no number, error or word for "missing".
+_CODE = (rf"^[\w:-]{{1,{MAX_ID_LENGTH}}}$", r"\d", "[a-df-zA-DF-Z]")
 _SPREADSHEET_ERROR = re.compile(r"#(DIV/0!|REF!|VALUE!|NUM!|NULL!|NAME\?|#+)|-?(inf|Infinity)")
 _EXPONENT = re.compile(r"-?\d(\.\d+)?[eE]\+\d{1,3}|-?\d\.\d+[eE]\d{1,2}", re.ASCII)
 _TRUTH = dict.fromkeys(("1", "true", "t", "yes", "y"), True) | dict.fromkeys(
@@ -64,9 +66,10 @@ def each_distinct(column: pa.Array, parse: Callable[[str], object], kind: pa.Dat
 def whole_numbers(column: pa.Array) -> NDArray[np.int64]:
     """Each value that is plainly an integer from 0 up, and EMPTY or OTHER for the rest."""
     if pa.types.is_signed_integer(column.type):
-        numbers = pc.max_element_wise(column.cast(pa.int64()), 0, skip_nulls=False)
-        marked = pc.if_else(pc.less(column, 0), OTHER, numbers).fill_null(EMPTY)
-        return np.array(marked)
+        numbers = np.array(column.fill_null(0) if column.null_count else column, np.int64)
+        numbers[numbers < 0] = OTHER
+        numbers[np.array(column.is_null())] = EMPTY
+        return numbers
     return _whole_numbers(*string_buffers(column.cast(pa.string()).fill_null("")))
 
 
@@ -110,18 +113,20 @@ def ids(
     keys[keys < 0] = NO_ID
     twin = Parsed(pa.nulls(len(keys), pa.string()))
     if other.any():
-        odd = column.filter(other).cast(pa.string())
+        encoded = column.filter(other).cast(pa.string()).dictionary_encode()
+        odd, places = encoded.dictionary, np.zeros(len(keys), np.int32)
+        places[other] = encoded.indices
         if not (quoted or decimal) and pc.all(pc.match_substring_regex(odd, _POINTED)).as_py():
             raise _unclear(odd[0].as_py(), where)
-        parsed = each_distinct(odd, id_text if quoted else partial(_bare_id, decimal), pa.string())
-        encoded = parsed.values.dictionary_encode(null_encoding="encode")
-        distinct = np.array([id_key(text) for text in encoded.dictionary.to_pylist()])
-        keys[other] = found = distinct[encoded.indices.to_numpy()]
-        texts = pc.if_else(found < 0, parsed.values, None)
-        twin.values = pc.replace_with_mask(twin.values, other, texts)
-        for reason, rows in parsed.faults.items():
-            twin.faults[reason] = np.zeros(len(keys), bool)
-            twin.faults[reason][other] = rows
+        # Python would hold up the other threads over each one, and most can only mean themselves.
+        is_code = reduce(pc.and_, (pc.match_substring_regex(odd, sign) for sign in _CODE))
+        parse = id_text if quoted else partial(_bare_id, decimal)
+        parsed = each_distinct(pc.if_else(is_code, None, odd), parse, pa.string())
+        texts = pc.if_else(is_code, odd, parsed.values)
+        found = np.fromiter(map(id_key, texts.to_pylist()), np.int64)
+        keys = np.where(other, found[places], keys)
+        twin.values = pc.if_else(found < 0, texts, None).take(pa.array(places, mask=~other))
+        twin.faults = {reason: bad[places] & other for reason, bad in parsed.faults.items()}
     if quoted:
         twin.values = pc.coalesce(twin.values, pa.array(keys, mask=keys < 0).cast(pa.string()))
     return keys, twin

@@ -3,6 +3,7 @@
 import datetime as dt
 import io
 import json
+import random
 import uuid
 
 import pyarrow as pa
@@ -11,7 +12,7 @@ import pytest
 
 from freshrank.core.ids import id_key
 from freshrank.schemas.errors import UserError
-from freshrank.stores.tables import labels
+from freshrank.stores.tables import labels, values
 
 NOON = 1494676800  # 2017-05-13 12:00 UTC
 HOUR = 3600
@@ -172,3 +173,17 @@ def test_clicks(read):
     table = read("user,time,ad,noclk,clk\n1,5,1,0,1\n1,5,1,TRUE,no\n1,5,1,0,\n1,5,1,1,1\n", "x.csv")
     assert (table.kind, column(table, "clicked")) == ("impressions", [True, False, True])
     assert table.rejected == 1
+
+
+def test_ids_that_look_like_codes_are_read_as_any_other(monkeypatch):
+    pieces = ["u", "7", "0", "e", "E", "+", "-", ".", " ", "\n", "#DIV/0!", "inf", "NA", "x" * 254]
+    rng = random.Random(0)
+    texts = pa.array("".join(rng.choices(pieces, k=rng.randint(1, 4))) for _ in range(5000))
+
+    def read_ids():
+        keys, twin = values.ids(texts, False, ".", str)
+        return keys.tolist(), twin.values.to_pylist(), {r: list(f) for r, f in twin.faults.items()}
+
+    quickly = read_ids()
+    monkeypatch.setattr(values, "_CODE", ["no id has this"])
+    assert read_ids() == quickly
