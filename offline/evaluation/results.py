@@ -52,8 +52,7 @@ class Evaluation(Outcome):
         for axis, found in self.recall.items():
             shared = {"kind": "recall", "axis": axis, "k": found["k"], "users": found["users"]}
             lines += [shared | row for row in _by_method(found)]
-            if found["next_event"]:
-                lines.append({"kind": "next-event", "axis": axis, **found["next_event"]})
+            lines.append({"kind": "next-event", "axis": axis, **found["next_event"]})
         return lines
 
     def click_grids(self) -> list[Grid]:
@@ -78,11 +77,7 @@ class Evaluation(Outcome):
             Grid(f"Top {found['k']} by {axis}, {found['users']:,} users", _by_method(found))
             for axis, found in self.recall.items()
         ]
-        events = [
-            {"axis": axis, **found["next_event"]}
-            for axis, found in self.recall.items()
-            if found["next_event"]
-        ]
+        events = [{"axis": axis, **found["next_event"]} for axis, found in self.recall.items()]
         title = "Next-event hit rate, with live state and with frozen state"
         return [*grids, Grid(title, events)] if events else grids
 

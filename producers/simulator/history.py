@@ -5,13 +5,13 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from freshrank.core.arrays import DAY, HOUR
 from freshrank.producers.simulator.chance import Floats, Ints, cut_into_runs, pick
 from freshrank.producers.simulator.world import EVENTS_PER_SESSION, SLOT_SHARES, Events, World
 
 # Midnights in UTC+8: 2017-04-22, 05-06 and 05-14.
 START, IMPRESSIONS_START, END = 1_492_790_400, 1_494_000_000, 1_494_691_200
 
-_DAY = 86_400
 _ROWS_PER_PART = 400_000
 _TRAFFIC_BY_HOUR = np.array(
     [34, 15, 8, 5, 4, 5, 12, 23, 32, 42, 48, 47, 47, 52, 52, 53, 51, 45, 44, 55, 69, 83, 82, 58.0]
@@ -19,7 +19,7 @@ _TRAFFIC_BY_HOUR = np.array(
 # Broken clocks: their share of the rows, and the range of their timestamps.
 _STRAYS = (
     (7.6e-6, -(2**31), 0),
-    (1.68e-4, START - 400 * _DAY, START),
+    (1.68e-4, START - 400 * DAY, START),
     (3.83e-5, END, 2_100_000_000),
 )
 
@@ -55,8 +55,8 @@ def live_through(world: World, users: Ints, part: int) -> tuple[Events, Impressi
 
 
 def _moments(since: int, count: int, rng: np.random.Generator) -> Ints:
-    hours = pick(np.tile(_TRAFFIC_BY_HOUR, (END - since) // _DAY), rng.random(count))
-    return since + hours * 3_600 + rng.integers(3_600, size=count)
+    hours = pick(np.tile(_TRAFFIC_BY_HOUR, (END - since) // DAY), rng.random(count))
+    return since + hours * HOUR + rng.integers(HOUR, size=count)
 
 
 def _impressions(
