@@ -143,9 +143,11 @@ def gather_history(
     for slot in range(len(pool.slots)):
         pool.slots[slot] = ABSENT
     clock, count = as_int(user.header[0]["clock"]), as_int(user.header[0]["sizes"][axis])
+    for place in range(count):  # on its own, so that the waits for memory overlap
+        pool.rows[place] = find(index, user.interests[axis, place]["key"])
     for place in range(count):
         entry = user.interests[axis, place]
-        _admit(pool, place, entry["key"], find(index, entry["key"]), as_int(HISTORY))
+        _admit(pool, place, entry["key"], pool.rows[place], as_int(HISTORY))
         signals, age = pool.signals[place], max(clock - entry["time"], 0)
         signals[_OWN] = 1
         signals[_FAST] = log1p(entry["fast"] * decay(age, rules.fast_half_life) / rules.unit)
@@ -252,7 +254,11 @@ def weigh(user: User, axis: int, index: Index, taste: Taste, rules: Rules, pool:
         if _is_learnt(taste, row):
             signals[_POPULARITY], signals[_TREND] = taste.popularity[row], taste.trend[row]
             signals[_OWN_POPULARITY] = signals[_OWN] * signals[_POPULARITY]
-        pool.scores[place] = _LEAD * sigmoid(dot(taste.weights, signals))
+    # In one loop, each step would stall on the stores of the one before.
+    for place in range(count):
+        pool.scores[place] = dot(taste.weights, pool.signals[place])
+    for place in range(count):
+        pool.scores[place] = _LEAD * sigmoid(pool.scores[place])
     if own <= _FEW_KEYS:
         _keep_guesses_below(pool, own, count)
     _lead_with_burst(user, axis, rules, pool, own)

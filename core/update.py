@@ -53,7 +53,6 @@ def apply_action(user: User, action: Records, rules: Rules, outcomes: Longs) -> 
 def _update(
     old: States,
     actions: Records,
-    order: Ints,
     starts: Longs,
     stamp: int,
     catalog: Catalog,
@@ -67,7 +66,7 @@ def _update(
     for i in range(len(starts) - 1):
         if not unpack(old.words, old.starts[i], old.starts[i + 1], user):
             return False
-        for row in order[starts[i] : starts[i + 1]]:
+        for row in range(starts[i], starts[i + 1]):
             apply_action(user, actions[row], rules, outcomes)
         copy_user(user, settled)
         settle(settled, as_int(0), rules)
@@ -104,6 +103,8 @@ class Updater:
         new = States(np.empty(users * MAX_WORDS, np.uint32), np.zeros(users + 1, np.int64))
         outcomes = np.zeros(len(OUTCOMES), np.int64)
         context = (self.model.catalog, self._planner, self._rules, self._rooms)
-        if not _update(old, actions, order, starts, stamp, *context, new, outcomes):
+        # Gathered in a loop of their own, where the waits for memory overlap.
+        own = actions.take(order[starts[0] : starts[-1]])
+        if not _update(old, own, starts - starts[0], stamp, *context, new, outcomes):
             raise UnreadableStateError
         return new, outcomes

@@ -112,7 +112,7 @@ class _Job:
             monitor.restarted()
             if UnreadableStateError.__name__ in cause:
                 raise UserError(str(UnreadableStateError()))
-            if self._until_caught_up and time.monotonic() - self._progressed > _PATIENCE_SECONDS:
+            if self._is_stuck():
                 raise UserError(f"No progress for {_PATIENCE_SECONDS} s: {cause}")
             if cause != self._told:
                 log.warning("Starting again from the offsets in Redis, after: %s", cause)
@@ -145,6 +145,9 @@ class _Job:
                 # Tasks may yet apply what they have fetched. The next check, with none, is exact.
                 raise BehindError("Kafka seems to have lost records") from None
 
+    def _is_stuck(self) -> bool:
+        return self._until_caught_up and time.monotonic() - self._progressed > _PATIENCE_SECONDS
+
     def _is_done(self, checker: Reconciler) -> bool:
         return self._stopping() or (
             self._until_caught_up
@@ -171,6 +174,8 @@ class _Job:
             # Whatever Spark has finished reading must be in Redis by the time that we look.
             read = _offsets_read(query)
             self._check(checker)
+            if self._is_stuck():
+                raise BehindError("the query runs, but applies nothing")
             for now, start in zip(self.standing.positions, started_from, strict=True):
                 passed = dict(enumerate(start.applied)) | read.get(now.topic.name, {})
                 same = now.topic.id == start.topic.id and not self.standing.reopened

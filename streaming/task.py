@@ -1,5 +1,6 @@
 """What a Spark task does with its rows of the Kafka source."""
 
+import functools
 import itertools
 import time
 from bisect import bisect_left
@@ -7,6 +8,7 @@ from collections.abc import Iterator
 
 import numpy as np
 import pyarrow as pa
+from pyspark import TaskContext
 
 from freshrank.core.arrays import Longs
 from freshrank.core.rules import rules_from
@@ -50,11 +52,16 @@ def apply_records(
         _worker = _Worker(settings)
     updater, chunks = _worker.updater(), dict[Lane, Chunk]()
     watch = _worker.writer.start_stopwatch()
+    # Spark reads a failed task's records again from the first, which may be hours of work ago.
+    is_retry = bool((task := TaskContext.get()) and task.attemptNumber())
+    applied = functools.cache(_worker.writer.applied)
     for source, run in _runs(batches):
         watch.lap("fetch")
         partition, is_feedback = divmod(source, 2)
         topic = settings.kafka.topic("feedback" if is_feedback else "events")
         lane, offsets = Lane(topic, topic_ids[is_feedback], partition), run["offset"].to_numpy()
+        if is_retry and offsets[-1] < applied(lane):
+            continue
         sent_ms = run["sent_ms"].to_numpy()
         sent_ms = np.where(sent_ms >= 1000, sent_ms, time.time_ns() // 1_000_000)
         sent, void = sent_ms // 1000, _places(resent, lane, offsets)
@@ -66,7 +73,7 @@ def apply_records(
             chunks[lane] = Chunk(lane, int(offsets[0]))
         chunks[lane].add(decoded, offsets, sent_ms)
         watch.lap("decode")
-        if chunks[lane].is_full:
+        if chunks[lane].is_full():
             _worker.writer.write(chunks.pop(lane), updater)
     watch.lap("fetch")
     for chunk in chunks.values():

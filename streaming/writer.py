@@ -9,15 +9,17 @@ from typing import Any
 
 import msgspec
 import numpy as np
+import pyarrow as pa
 
 from freshrank.core.arrays import Ints, Longs
 from freshrank.core.exposure import OUTCOMES
-from freshrank.core.lookup import group_rows, number_keys
+from freshrank.core.lookup import group_rows
 from freshrank.core.state import STAMP_BYTES, join_states, split_states
 from freshrank.core.update import Updater
 from freshrank.schemas.settings import Settings
 from freshrank.stores import kafka
 from freshrank.stores.erasures import erased_before
+from freshrank.stores.ledger import Lane, Ledgers
 from freshrank.stores.meters import Stopwatch
 from freshrank.stores.redis_client import connect
 from freshrank.stores.timings import Timings
@@ -36,12 +38,11 @@ class _Grouped:
     """A chunk's actions by user, and its users by shard."""
 
     def __init__(self, chunk: Chunk, states: UserStates) -> None:
-        self.actions = np.concatenate([part.actions for part in chunk.parts])
-        self.offsets = np.concatenate(chunk.offsets)
-        index, numbers = number_keys(np.concatenate([part.users for part in chunk.parts]))
-        shards = states.keys.shards_of(index.keys)
+        numbered = pa.array(chunk.users).dictionary_encode()
+        users, numbers = np.array(numbered.dictionary), numbered.indices.to_numpy()
+        shards = states.keys.shards_of(users)
         self._bounds, by_shard = group_rows(shards, states.keys.shards)
-        self._users = index.keys[by_shard]
+        self._users = users[by_shard]
         renumber = np.empty_like(by_shard)
         renumber[by_shard] = np.arange(len(by_shard), dtype=np.int32)
         self._starts, self._order = group_rows(renumber[numbers], len(by_shard))
@@ -67,6 +68,11 @@ class Writer:
         """Its laps, the caller's too, go to Redis after the next chunk."""
         self._watch = Stopwatch(self._spent)
         return self._watch
+
+    def applied(self, lane: Lane) -> int:
+        """The offset that every shard has reached."""
+        ledgers = Ledgers(self._states.client, self._settings).read()
+        return min(ledger.applied(lane.name) for ledger in ledgers)
 
     def write(self, chunk: Chunk, updater: Updater) -> None:
         grouped = _Grouped(chunk, self._states)
@@ -98,8 +104,8 @@ class Writer:
                 time.sleep(random.uniform(0, 0.004))
             self._watch.lap("write")
         if is_news:  # a repeated task's events were in Redis already
-            delays_ms = time.time_ns() // 1_000_000 - np.concatenate(chunk.sent_ms)
-            self._timings.add(self._spent, delays_ms, np.concatenate(chunk.sizes))
+            sent_ms, actions = chunk.sendings()
+            self._timings.add(self._spent, time.time_ns() // 1_000_000 - sent_ms, actions)
             self._spent.clear()
 
     def _check_continuity(self, chunk: Chunk, snapshot: Snapshot, checked: set[int]) -> None:
@@ -122,7 +128,7 @@ class Writer:
             if ledger.erased_before(lane) > applied:
                 erased = erased_before(self._states, shard, grouped.users(shard), lane)
                 floors = np.maximum(floors, erased)
-            fresh = grouped.offsets[order] >= np.repeat(floors, np.diff(starts))
+            fresh = order >= np.repeat(chunk.actions_before(floors), np.diff(starts))
             counts = np.add.reduceat(fresh, starts[:-1], dtype=np.int64)
             touched = np.flatnonzero(counts).tolist()
             keys, values = [keys[i] for i in touched], [values[i] for i in touched]
@@ -130,9 +136,7 @@ class Writer:
         tally, new_values = {}, []
         if keys:
             stamp = 1 + secrets.randbits(62)
-            new, outcomes = updater.update(
-                join_states(values), grouped.actions, order, starts, stamp
-            )
+            new, outcomes = updater.update(join_states(values), chunk.actions, order, starts, stamp)
             tally, new_values = (
                 dict(zip(OUTCOMES, outcomes.tolist(), strict=True)),
                 split_states(new),

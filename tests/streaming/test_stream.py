@@ -4,9 +4,12 @@ import json
 import random
 import time
 from contextlib import closing
+from unittest.mock import Mock
 
 import jsonschema
+import pyarrow as pa
 import pytest
+from pyspark import TaskContext
 
 from freshrank.core.ids import id_keys
 from freshrank.schemas.errors import UserError
@@ -14,6 +17,7 @@ from freshrank.schemas.registry import json_schema
 from freshrank.stores import dead_letters, kafka
 from freshrank.stores.redis_client import connect
 from freshrank.stores.redis_keys import Keys
+from freshrank.streaming import task
 from tests.core.oracle import WEEK, assert_follows
 from tests.core.shop import NOON, event, shop
 from tests.streaming.pipeline import (
@@ -105,6 +109,25 @@ def test_long_records_count_once_however_spark_cuts_its_batches(settings, spark)
     finally:
         spark.conf.set(limit, before)
     assert events_of(settings, "long") == [sum(lengths)]
+
+
+def test_a_repeated_task_passes_over_what_is_applied_and_applies_the_rest(settings, monkeypatch):
+    send(settings, [line("again")] * 3, partition=0)
+    assert catch_up(settings) == {"events": 3}
+    with kafka.admin(settings) as admin:
+        topic_id = kafka.topic_info(admin, settings.kafka.topic("events")).id
+
+    def batch(*offsets):
+        same = {"source": 0, "sent_ms": int(time.time() * 1000), "value": line("again")}
+        return pa.RecordBatch.from_pylist([same | {"offset": it} for it in offsets])
+
+    decode = Mock(wraps=task.decode_events)
+    monkeypatch.setattr(task, "decode_events", decode)
+    monkeypatch.setattr(TaskContext, "get", lambda: Mock(attemptNumber=lambda: 1))
+    batches = [batch(0, 1), batch(2, 3), batch(4)]
+    task.apply_records(settings, [topic_id, ""], [], iter(batches))
+    assert decode.call_count == 2
+    assert events_of(settings, "again") == [5]
 
 
 def test_bad_records_are_listed_with_their_origin_and_can_be_sent_again(settings, cli):
