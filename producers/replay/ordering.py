@@ -13,20 +13,29 @@ from freshrank.stores.files import locate
 from freshrank.stores.progress import progress
 from freshrank.stores.tables import Table
 from freshrank.stores.tables.layouts import LAYOUTS
-from freshrank.stores.tables.store import even_pieces, kept, write_parts
+from freshrank.stores.tables.store import discard, even_pieces, kept, write_parts
 
 RUN_ROWS = 1 << 21  # sorted at a time
 GROUP_ROWS = 1 << 14  # read from each run at a time
 
 
-def in_time_order(table: Table, settings: Settings) -> Iterator[pa.Table]:
-    """Does the slow part, sorting runs onto disk, before it returns."""
+def in_time_order(table: Table, settings: Settings, reader: str) -> Iterator[pa.Table]:
+    """Does the slow part, sorting runs onto disk, before it returns.
+
+    The runs stay until the `reader` has had every row, so that it can resume without sorting.
+    """
     if table.in_time_order:
         return table.scan()
     if table.rows <= RUN_ROWS:
         return iter([_sorted(table.read())])
-    runs = kept(settings, ["runs", table.source], table.uri, partial(_sort_runs, table))
-    return _merge([_Run(uri) for uri in runs.part_uris()])
+    name = ["runs", table.source, reader]
+    runs = kept(settings, name, table.uri, partial(_sort_runs, table))
+
+    def merged() -> Iterator[pa.Table]:
+        yield from _merge([_Run(uri) for uri in runs.part_uris()])
+        discard(settings, name)
+
+    return merged()
 
 
 def _sorted(rows: pa.Table) -> pa.Table:

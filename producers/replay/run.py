@@ -62,7 +62,7 @@ def replay(
     with storage_errors(table.source), _ledger(table, encoding, settings) as ledger:
         if not again and ledger.is_done():
             return Replayed(topic, table.rows, 0, table.rows, table.rejected, 0.0)
-        pieces = in_time_order(table, settings)
+        pieces = in_time_order(table, settings, ledger.target.id)
         schedule = Schedule.of(table, speed) if speed else None
         prepare = partial(_prepare, encoding, len(ledger.target.end))
         # Kernels compile now, because a pause after the claim would look like death.

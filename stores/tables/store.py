@@ -24,8 +24,7 @@ _MANIFEST = "manifest.json"
 
 def kept(settings: Settings, name: object, inputs: object, build: Callable[[str], Table]) -> Table:
     """The table called `name`, built by `build(folder)` unless it was from the same `inputs`."""
-    slot, version = digest(name), digest([FORMAT, inputs])
-    uri = f"{absolute(settings.work_uri)}/tables/{slot}"
+    slot, version, uri = digest(name), digest([FORMAT, inputs]), _slot_uri(settings, name)
     filesystem, path = locate(uri)
     with FileLock(home_folder(settings.home_path, "locks") / f"table-{slot}.lock"):
         folders = filesystem.get_file_info(fs.FileSelector(path, allow_not_found=True))
@@ -43,6 +42,15 @@ def kept(settings: Settings, name: object, inputs: object, build: Callable[[str]
         with filesystem.open_output_stream(f"{path}/{fresh}/{_MANIFEST}") as manifest:
             manifest.write(msgspec.json.encode(table))
         return table
+
+
+def discard(settings: Settings, name: object) -> None:
+    filesystem, path = locate(_slot_uri(settings, name))
+    filesystem.delete_dir(path)
+
+
+def _slot_uri(settings: Settings, name: object) -> str:
+    return f"{absolute(settings.work_uri)}/tables/{digest(name)}"
 
 
 def _load(filesystem: fs.FileSystem, folder: str) -> Table | None:

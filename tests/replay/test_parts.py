@@ -33,7 +33,9 @@ def test_the_sort_on_disk_is_stable(tmp_path, monkeypatch, seconds):
     pq.write_table(pa.table(rows), tmp_path / "log.parquet")
     settings = Settings(home=str(tmp_path / "home"))
     table = ingest_file(str(tmp_path / "log.parquet"), settings)
-    pieces = list(ordering.in_time_order(table, settings))
+    files = set(settings.home_path.rglob("*.parquet"))
+    pieces = list(ordering.in_time_order(table, settings, "topic"))
+    assert set(settings.home_path.rglob("*.parquet")) == files != set()
     assert pa.concat_tables(pieces)["user"].to_pylist() == times.argsort(kind="stable").tolist()
     assert max(map(len, pieces)) <= 7 * 48
 
