@@ -8,8 +8,8 @@ from itertools import accumulate, chain
 
 import numpy as np
 from msgspec import Struct, field
+from numpy.typing import NDArray
 
-from freshrank.core.arrays import Longs
 from freshrank.schemas.settings import Settings
 from freshrank.stores.redis_client import Client
 from freshrank.stores.redis_keys import Keys
@@ -58,8 +58,13 @@ class Timings:
     def __init__(self, client: Client, settings: Settings) -> None:
         self._client, self._keys = client, Keys(settings)
 
-    def add(self, stage_seconds: Mapping[str, float], delays_ms: Longs, events: Longs) -> None:
-        """Takes each record's delay, and the number of events that it held."""
+    def add(
+        self,
+        stage_seconds: Mapping[str, float],
+        delays_ms: NDArray[np.int64],
+        events: NDArray[np.int64],
+    ) -> None:
+        """Takes delays, and the number of events that had each."""
         delays_ms = delays_ms.clip(min=0)  # a producer's clock may be ahead of ours
         counts = np.bincount(np.searchsorted(_BOUNDS_MS, delays_ms), events, len(_BUCKETS))
         sums: dict[str, float] = dict(zip(_BUCKETS, counts.tolist(), strict=True))

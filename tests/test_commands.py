@@ -55,7 +55,7 @@ def test_a_command_that_only_reads_creates_no_missing_topic(run, settings):
     assert topics(settings) == {"events"}
 
 
-@pytest.mark.parametrize("line", ["models list", "models show", "dead-letters list"])
+@pytest.mark.parametrize("line", ["models list", "models show", "dead-letters list", "status"])
 def test_a_quick_command_loads_no_compiler(cli, settings, line):
     publish(settings, shop())
     kafka.ensure_topics(settings)
