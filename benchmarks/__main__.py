@@ -18,7 +18,7 @@ BENCHMARKS = {
     "stream-throughput": "stream:throughput",
     "stream-bad-records": "stream:throughput_with_bad_records",
     "stream-extremes": "stream:extremes",
-    "freshness-p99": "stream:freshness",
+    "freshness-p99": "freshness:run",
     "serve-throughput": "serve:throughput",
     "topics-p99": "serve:round_trip",
     "http-p99": "http:round_trip",

@@ -11,6 +11,7 @@ from freshrank.schemas.messages import Request, Response
 from freshrank.schemas.settings import Settings
 from freshrank.serving.recommender import Recommender
 from freshrank.stores.models import LiveModel
+from freshrank.stores.models.live import as_trained
 
 _RANKED_AGAIN = 5000
 
@@ -27,7 +28,7 @@ def check_form(responses: Iterable[Response], fallback: str | None = None) -> No
 
 def trained_model(settings: Settings) -> LiveModel:
     """It does not follow Kafka, so it leaves nothing running beside later measurements."""
-    return LiveModel(replace(settings, kafka=replace(settings.kafka, bootstrap="")))
+    return as_trained(settings, ranks=True)
 
 
 def check_answers(

@@ -18,6 +18,7 @@ from benchmarks.stream import run_stream, stored_counts
 from benchmarks.usage import watching
 from freshrank.cli.stack import local_stack, temporary_services
 from freshrank.producers.simulator.parameters import FULL_USERS, Manifest
+from freshrank.schemas.errors import UserError
 from freshrank.schemas.settings import Settings
 from freshrank.stores.home import write_atomically
 from freshrank.stores.progress import progress, stderr
@@ -39,6 +40,10 @@ class _Run:
     def step(self, work: Callable[[], list[Result] | None]) -> list[Result]:
         name, file = f"{self._name}-{work.__name__}", self._folder / f"{work.__name__}.json"
         if not file.exists():
+            begun = file.with_suffix(".begun")
+            if begun.exists() and work != self.serve:  # only what was left would be timed
+                raise UserError(f"{name} was cut short. Delete {self._folder}, and start again.")
+            write_atomically(begun, b"")
             servers = local_stack(self.settings).pids().values()
             with watching(self._folder, servers) as usage:
                 more = work() or []

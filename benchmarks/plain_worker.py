@@ -1,7 +1,7 @@
 """The baseline worker: it reads the plain pipeline's hashes and sets, and scores with NumPy.
 
-It batches as ours does, keeps ad features in process, and scores the same number of candidates
-with fewer terms than ours. Its weights are arbitrary: only its speed is compared.
+It has our Kafka options and batches, keeps ad features in process, and scores the same number of
+candidates with fewer terms than ours. Its weights are arbitrary: only its speed is compared.
 """
 
 import gc
@@ -58,10 +58,13 @@ def main() -> None:
         }
 
     pipeline = redis.Redis.from_url(settings.redis.url).pipeline(transaction=False)
-    producer, topic = kafka.producer(settings, linger_ms=20), settings.kafka.topic("responses")
-    consumer = kafka.consumer(settings, group_id=f"{topic}.plain", auto_offset_reset="earliest")
+    producer = kafka.producer(settings, enable_idempotence=False, acks="all", linger_ms=20)
+    topic, options = settings.kafka.topic("responses"), {"auto_offset_reset": "earliest"}
+    options |= {"max_poll_records": settings.serve.max_batch, **kafka.PROMPT}
+    consumer = kafka.consumer(settings, group_id=f"{topic}.plain", **options)
     consumer.subscribe([settings.kafka.topic("requests")])
     gc.freeze()
+    gc.set_threshold(20_000)
     while True:
         records = [record for own in consumer.poll(timeout_ms=200).values() for record in own]
         if not records:
@@ -79,7 +82,6 @@ def main() -> None:
         ]
         for record, response in zip(records, responses, strict=True):
             producer.send(topic, json.dumps(response).encode(), partition=record.partition)
-        producer.flush()
         consumer.commit_async()
 
 

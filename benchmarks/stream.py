@@ -1,4 +1,4 @@
-"""Kafka to Redis: how fast a backlog drains, and how soon a live event shows."""
+"""Kafka to Redis: how fast a backlog drains."""
 
 import functools
 import time
@@ -26,7 +26,6 @@ from freshrank.stores.user_states import UserStates
 from freshrank.streaming.job import stream
 
 _WARM_UP_EVENTS, _BAD_EVERY, _EXTREME = 300_000, 1000, 1_000_000
-_RATE, _WARM_UP_SECONDS, _SECONDS, _PROBE_EVERY = 5000, 30, 30, 50
 
 
 def _backlog(log: pa.Table) -> Settings:
@@ -171,11 +170,11 @@ def replay_speed() -> list[Result]:
     }
     pq.write_table(pa.table(columns | {"cate": log["category"], "brand": log["brand"]}), file)
     seconds = _timed("replay", lambda: run(freshrank("replay", file), settings))
-    return [
-        Result(
-            "replay-throughput", len(log) / seconds, "events/s", note=f"{len(log):,} events, packed"
-        )
-    ]
+    with counting(settings, log["user"].to_numpy()):
+        run_stream(settings)
+    _flush()
+    note = f"{len(log):,} events, packed"
+    return [Result("replay-throughput", len(log) / seconds, "events/s", note=note)]
 
 
 @functools.cache
@@ -187,39 +186,3 @@ def streamed() -> Settings:
     replay(rig().dataset.behaviors, settings)
     run_stream(settings)
     return settings
-
-
-def freshness() -> list[Result]:
-    """From when an event is due to be sent until Redis has it, for every fiftieth event."""
-    settings, count = streamed(), _RATE * (_WARM_UP_SECONDS + _SECONDS)
-    log, client = rig().log.slice(len(rig().log) // 2, count), connect(settings)
-    states, users = UserStates(client, settings), log["user"].to_numpy()
-    # An event is in Redis once its user's count has risen by its place among their events.
-    order = np.argsort(users, kind="stable")
-    place = np.empty(count, np.int64)
-    place[order] = np.arange(count) - np.searchsorted(users[order], users[order]) + 1
-    needed = stored_headers(states, users)["events"] + place
-    records, topic = list(load.event_records(log, settings)), settings.kafka.topic("events")
-    sender = load.producer(settings, linger_ms=2)
-    waiting: dict[int, float] = {}
-    delays: list[float] = []
-
-    def look() -> None:
-        probes = np.fromiter(waiting, np.int64, len(waiting))
-        seen = probes[stored_headers(states, users[probes])["events"] >= needed[probes]]
-        delays.extend(time.perf_counter() - waiting.pop(probe) for probe in seen.tolist())
-
-    with streaming(settings), progress("Measuring freshness"):
-        for numbers, due in load.on_schedule(_RATE, count, tick=0.004):
-            for number, when in zip(numbers, due.tolist(), strict=True):
-                sender.produce(topic, records[number][1], records[number][0])
-                if number % _PROBE_EVERY == 0 and number >= _RATE * _WARM_UP_SECONDS:
-                    waiting[number] = when
-            sender.poll(0)
-            look()
-        while waiting:
-            assert time.perf_counter() - min(waiting.values()) < 120, "the stream has stopped"
-            time.sleep(0.004)
-            look()
-    sender.flush()
-    return load.percentiles("freshness", delays, f"sent to visible in Redis, {_RATE:,} events/s")

@@ -121,9 +121,9 @@ class LiveModel:
             _log.warning("%s %s", error, outcome)
 
 
-def as_trained(settings: Settings) -> LiveModel:
-    """Follows the versions alone, for a process that neither ranks nor needs the live changes."""
-    return LiveModel(replace(settings, kafka=replace(settings.kafka, bootstrap="")), ranks=False)
+def as_trained(settings: Settings, ranks: bool = False) -> LiveModel:
+    """Follows the versions alone, for a process that does not need the live changes."""
+    return LiveModel(replace(settings, kafka=replace(settings.kafka, bootstrap="")), ranks=ranks)
 
 
 def _watch(reference: "weakref.ref[LiveModel]") -> None:
