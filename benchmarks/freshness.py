@@ -19,6 +19,7 @@ from freshrank.stores.redis_client import connect
 from freshrank.stores.user_states import UserStates
 
 _RATE, _WARM_UP_SECONDS, _SECONDS, _PROBE_EVERY = 5000, 30, 30, 50
+_BATCH = 100  # the most requests in one call
 
 
 class _Probes:
@@ -40,7 +41,7 @@ class _Probes:
         return msgspec.json.decode(self._link.getresponse().read(), type=list[Response])
 
     def look(self) -> None:
-        users = list(self.waiting)
+        users = list(self.waiting)[:_BATCH]
         values = self._states.fetch(np.array(users, np.int64))
         if seen := [user for user, value in zip(users, values, strict=True) if value]:
             answers, now = self.ask(seen), time.perf_counter()
@@ -76,6 +77,7 @@ def run() -> list[Result]:
             )
             time.sleep(0.004)
             probes.look()
+        sender.flush()
         wait_for(count)
     delays = [probes.delays[due] for due in sorted(probes.delays)]
     return load.percentiles(
