@@ -43,7 +43,8 @@ class _Run:
             begun = file.with_suffix(".begun")
             if begun.exists() and work != self.serve:  # only what was left would be timed
                 raise UserError(f"{name} was cut short. Delete {self._folder}, and start again.")
-            write_atomically(begun, b"")
+            self._folder.mkdir(parents=True, exist_ok=True)
+            begun.touch()
             servers = local_stack(self.settings).pids().values()
             with watching(self._folder, servers) as usage:
                 more = work() or []
