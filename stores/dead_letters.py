@@ -1,7 +1,8 @@
 """Reading dead letters, and sending their lines again."""
 
+import time
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing
 from itertools import islice
 from typing import Any
@@ -16,7 +17,7 @@ from freshrank.stores import kafka
 from freshrank.stores.notices import read_notices
 
 TOPICS_READ = ("dead-letters", "resent", "erasures", *kafka.STREAMED, "catalog", "profiles")
-_PER_TRANSACTION = 500
+_PER_TRANSACTION, _PER_DECODING = 500, 1000
 # The stream reads nothing past an open transaction, so that of a killed resend must end soon.
 _TRANSACTION_MS = 10_000
 
@@ -40,6 +41,26 @@ def waiting_letters(settings: Settings) -> Iterator[DeadLetter]:
                 passed.add(origin)  # a retry or a rebuild repeats letters
                 if not (erasures and _is_erased(letter, erasures, current)):
                     yield letter
+
+
+def mended_lines(
+    settings: Settings, topic: kafka.TopicInfo, is_wanted: Callable[[DeadLetter], bool]
+) -> set[Resent]:
+    """The origins of the wanted letters whose events these settings would accept."""
+    import numpy as np
+    import pyarrow as pa
+
+    from freshrank.stores.decoding import accepted_events
+
+    events, origins = settings.kafka.topic("events"), set()
+    with closing(kafka.scanner(settings)) as reader:
+        letters = (letter for _, letter in read_notices(reader, topic, DeadLetter))
+        wanted = (it for it in letters if it.topic == events and is_wanted(it))
+        while batch := list(islice(wanted, _PER_DECODING)):
+            values = pa.array([it.value for it in batch], pa.binary())
+            good = accepted_events(values, np.full(len(batch), int(time.time())), settings)
+            origins.update(_origin(batch[record]) for record in good.records.tolist())
+    return origins
 
 
 def resend(settings: Settings) -> tuple[int, int]:

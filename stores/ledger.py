@@ -48,12 +48,12 @@ for i = 2, #ARGV do
   end
 end
 """
-# Fails quietly if the ledger was set back from the offsets that the marks lie behind.
-_PASS_RESENT = """#!lua flags=allow-oom
-for i = 2, #ARGV, 2 do
+# Fails quietly if the ledger was set back from the offsets that the note is true of.
+_NOTE = """#!lua flags=allow-oom
+for i = 3, #ARGV, 2 do
   if tonumber(redis.call('HGET', KEYS[1], ARGV[i]) or 0) < tonumber(ARGV[i + 1]) then return 0 end
 end
-return redis.call('HSET', KEYS[1], 'resent', ARGV[1])
+return redis.call('HSET', KEYS[1], ARGV[1], ARGV[2])
 """
 _REWIND = """#!lua flags=allow-oom
 for i = 2, #ARGV do
@@ -180,8 +180,15 @@ class Ledgers:
 
     def pass_resent(self, place: str, applied: Mapping[str, int]) -> None:
         """Notes that the marks before a place in `resent` name no line from these offsets on."""
+        self._note("resent", place, applied)
+
+    def note_behaviors(self, behaviors: str, applied: Mapping[str, int]) -> None:
+        """Notes that no dead line from these offsets on is good with these names of behaviours."""
+        self._note("behaviors", behaviors, applied)
+
+    def _note(self, field: str, value: str, applied: Mapping[str, int]) -> None:
         pairs = [(APPLIED + lane, offset) for lane, offset in applied.items()]
-        self._on_each(_PASS_RESENT, place, *(part for pair in pairs for part in pair))
+        self._on_each(_NOTE, field, value, *(part for pair in pairs for part in pair))
 
     def rewind_to(self, lane: str, offset: int) -> None:
         self._on_each(_REWIND, offset, APPLIED + lane, ERASED_BEFORE + lane)

@@ -137,7 +137,7 @@ class _Job:
         self._told = ""
         positions = self.standing.positions
         with running_query(
-            spark, self._settings, positions, checker.resent_ahead(positions)
+            spark, self._settings, positions, checker.void_ahead(positions)
         ) as query:
             try:
                 self._watch(query, checker)

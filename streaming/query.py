@@ -41,7 +41,7 @@ _TUNING = {
 
 @contextmanager
 def running_query(
-    spark: SparkSession, settings: Settings, positions: Sequence[Position], resent: list[Resent]
+    spark: SparkSession, settings: Settings, positions: Sequence[Position], void: list[Resent]
 ) -> Iterator[StreamingQuery]:
     """Reads on from what Redis has applied. The checkpoint is new each time, and then deleted."""
     for name, value in _TUNING.items():
@@ -62,7 +62,7 @@ def running_query(
         sql.unix_millis("timestamp").alias("sent_ms"),
         sql.when(is_record, sql.col("value")).alias("value"),
     )
-    task = functools.partial(apply_records, settings, [it.topic.id for it in positions], resent)
+    task = functools.partial(apply_records, settings, [it.topic.id for it in positions], void)
     with _checkpoint(settings) as checkpoint:
         query = (
             rows.mapInArrow(task, "nothing int")

@@ -3,7 +3,7 @@
 import logging
 import math
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -12,9 +12,10 @@ from typing import Any
 from kafka.errors import StaleMetadata
 
 from freshrank.schemas.errors import UserError
-from freshrank.schemas.messages import Erasure, Resent
+from freshrank.schemas.messages import DeadLetter, Erasure, Resent
 from freshrank.schemas.settings import Settings
 from freshrank.stores import kafka
+from freshrank.stores.dead_letters import mended_lines
 from freshrank.stores.erasures import apply_erasure
 from freshrank.stores.ledger import APPLIED, RETIRED, Ledger, Ledgers, totals
 from freshrank.stores.notices import read_notices
@@ -48,6 +49,15 @@ class Standing:
 def reconciler(settings: Settings) -> Iterator["Reconciler"]:
     with ExitStack() as clients:
         yield Reconciler(settings, clients)
+
+
+def _ahead_of(positions: Sequence[Position]) -> Callable[[DeadLetter | Resent], bool]:
+    starts = {(it.topic.id, n): at for it in positions for n, at in enumerate(it.applied)}
+    return lambda line: line.offset >= starts.get((line.topic_id, line.partition), math.inf)
+
+
+def _by_lane(positions: Sequence[Position]) -> dict[str, int]:
+    return {it.lane(n): at for it in positions for n, at in enumerate(it.applied)}
 
 
 class Reconciler:
@@ -108,15 +118,35 @@ class Reconciler:
         unread = replace(topic, first=[start, *topic.first[1:]])
         if unread.first == unread.end:
             return []
-        starts = {(it.topic.id, n): at for it in positions for n, at in enumerate(it.applied)}
-        ahead, passed = set(), topic.end[0]
+        ahead, passed, is_ahead = set(), topic.end[0], _ahead_of(positions)
         for offset, mark in read_notices(self._reader, unread, Resent):
-            if mark.offset >= starts.get((mark.topic_id, mark.partition), math.inf):
+            if is_ahead(mark):
                 ahead.add(mark)
                 passed = min(passed, offset)
-        applied = {it.lane(n): at for it in positions for n, at in enumerate(it.applied)}
-        self.ledgers.pass_resent(f"{topic.id}:{passed}", applied)
+        self.ledgers.pass_resent(f"{topic.id}:{passed}", _by_lane(positions))
         return sorted(ahead)
+
+    def void_ahead(self, positions: Sequence[Position]) -> list[Resent]:
+        """The lines that such a query must pass over, as only a resent copy may count. Sorted."""
+        resent = set(self.resent_ahead(positions))
+        mended = self._mended_ahead(positions)
+        if waiting := len(mended - resent):
+            cure = "To count them, run `freshrank dead-letters resend`."
+            log.warning("These settings accept %s lines that were refused. %s", waiting, cure)
+        return sorted(resent | mended)
+
+    def _mended_ahead(self, positions: Sequence[Position]) -> set[Resent]:
+        """Letters are read only for new ledgers, or after the behaviours' names have changed."""
+        behaviors = ",".join(sorted(self._settings.interest.behavior_codes()))
+        if all(it.fields.get("behaviors") == behaviors for it in self._checked):
+            return set()
+        [topic] = self._topics("dead-letters")
+        if topic.first != topic.end and (
+            mended := mended_lines(self._settings, topic, _ahead_of(positions))
+        ):
+            return mended
+        self.ledgers.note_behaviors(behaviors, _by_lane(positions))
+        return set()
 
     def expired(self) -> list[str]:
         """What retention has deleted, applied or not."""

@@ -43,7 +43,7 @@ _worker: _Worker | None = None
 def apply_records(
     settings: Settings,
     topic_ids: list[str],
-    resent: list[Resent],
+    void: list[Resent],
     batches: Iterator[pa.RecordBatch],
 ) -> Iterator[pa.RecordBatch]:
     """Takes the columns of query.py, and gives no rows: the result is in Redis."""
@@ -64,11 +64,11 @@ def apply_records(
             continue
         sent_ms = run["sent_ms"].to_numpy()
         sent_ms = np.where(sent_ms >= 1000, sent_ms, time.time_ns() // 1_000_000)
-        sent, void = sent_ms // 1000, _places(resent, lane, offsets)
+        sent, passed = sent_ms // 1000, _places(void, lane, offsets)
         if is_feedback:
-            decoded = decode_feedback(run["value"], sent, void)
+            decoded = decode_feedback(run["value"], sent, passed)
         else:
-            decoded = decode_events(run["value"], sent, settings, updater.model.catalog, void)
+            decoded = decode_events(run["value"], sent, settings, updater.model.catalog, passed)
         if lane not in chunks:
             chunks[lane] = Chunk(lane, int(offsets[0]))
         chunks[lane].add(decoded, offsets, sent_ms)
@@ -81,13 +81,13 @@ def apply_records(
     return iter(())
 
 
-def _places(resent: list[Resent], lane: Lane, offsets: Longs) -> Places:
-    """Where among these records the resent lines lie. `resent` is sorted."""
+def _places(void: list[Resent], lane: Lane, offsets: Longs) -> Places:
+    """Where among these records the void lines lie. `void` is sorted."""
     first, end = (
-        bisect_left(resent, Resent(lane.topic_id, lane.partition, int(offset), 0))
+        bisect_left(void, Resent(lane.topic_id, lane.partition, int(offset), 0))
         for offset in (offsets[0], offsets[-1] + 1)
     )
-    found = [(int(np.searchsorted(offsets, it.offset)), it) for it in resent[first:end]]
+    found = [(int(np.searchsorted(offsets, it.offset)), it) for it in void[first:end]]
     return [(record, it.line) for record, it in found if offsets[record] == it.offset]
 
 

@@ -164,6 +164,19 @@ def test_bad_records_are_listed_with_their_origin_and_can_be_sent_again(settings
     assert events_of(mended, 1) == [1]
 
 
+def test_a_dead_line_counts_once_when_a_rebuild_comes_between_its_cure_and_its_resend(
+    settings, caplog
+):
+    send(settings, [line(1) + b"\n" + line(1, behavior="wish"), b"{"])
+    assert catch_up(settings) == {"events": 1, "dead_letters": 2}
+    mended = changed(settings, "interest", aliases={"wish": "fav"})
+    assert catch_up(mended, rebuild=True) == {"events": 1, "dead_letters": 1}
+    assert "accept 1 lines that were refused" in caplog.text
+    assert dead_letters.resend(mended) == (2, 0)
+    assert catch_up(mended)["events"] == 2
+    assert catch_up(mended, rebuild=True)["events"] == 2
+
+
 def test_retries_count_once_and_clicks_join_across_partitions_and_runs(settings):
     def report(kind, ad):
         return json.dumps({"request": "r", "user": 1, "ad": ad, "kind": kind}).encode()
