@@ -39,9 +39,10 @@ class _Parcel(NamedTuple):
 
 
 class Publisher:
-    """Connects when it is first used, and again after a failure."""
+    """Connects when it is first used, and again after a failure. It `creates` a missing topic."""
 
-    def __init__(self, settings: Settings, timeout: float) -> None:
+    def __init__(self, settings: Settings, timeout: float, creates: bool = True) -> None:
+        self._creates = creates
         self._settings, self._timeout, self._open = settings, timeout, 0
         self._waiting = SimpleQueue[_Parcel | None]()
         self._producer: Any = None
@@ -94,7 +95,7 @@ class Publisher:
         # A producer that gave up on a record may be left with a gap in its sequence numbers.
         if self._producer is self._failed:
             self._disconnect()
-        if parcel.topic not in self._topics:
+        if self._creates and parcel.topic not in self._topics:
             kafka.ensure_topics(self._settings, parcel.topic)
             self._topics.add(parcel.topic)
         if not self._producer:

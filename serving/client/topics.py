@@ -5,6 +5,7 @@ import itertools
 import logging
 import secrets
 import threading
+import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future, InvalidStateError
 from contextlib import closing, suppress
@@ -32,8 +33,8 @@ class OverTopics:
     def __init__(self, own: KafkaSettings, timeout: float) -> None:
         if not own.bootstrap:
             raise RefusedError("Set `bootstrap` to Kafka's address. `freshrank status` shows it.")
-        self._settings = Settings(kafka=own)
-        self._publisher = Publisher(self._settings, timeout)
+        self._settings, self._timeout = Settings(kafka=own), timeout
+        self._publisher = Publisher(self._settings, timeout, creates=False)
         self._name, self._numbers = secrets.token_hex(12).encode(), itertools.count()
         self._waiting: dict[bytes, Future[Response]] = {}
         self._found: dict[tuple[str, ...], Future[None]] = {}
@@ -83,13 +84,16 @@ class OverTopics:
             raise kind(str(error)) from None
 
     def _look(self, topics: Sequence[str], found: Future[None]) -> None:
+        # It gives up before the call does, so that the call can name the topic.
+        deadline = time.monotonic() + self._timeout - 2 * _LOOK_SECONDS
         while not found.done():
             try:
                 require_deployment(self._settings, topics)
                 found.set_result(None)
             except Exception as error:
                 # A worker that is still starting has created only some of the topics.
-                if not isinstance(error, MissingTopicError) or self._closed.wait(_LOOK_SECONDS):
+                may_come = isinstance(error, MissingTopicError) and time.monotonic() < deadline
+                if not may_come or self._closed.wait(_LOOK_SECONDS):
                     found.set_exception(error)
 
     def _read(self, listening: Future[None]) -> None:

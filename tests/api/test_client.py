@@ -161,9 +161,9 @@ def test_a_prefix_without_a_deployment_is_refused_and_gets_no_topics(settings):
 
 def test_a_client_waits_for_a_missing_topic_and_creates_none(settings):
     kafka.ensure_topics(settings, "catalog")
-    with Client(settings.kafka, timeout=0.5) as client, kafka.admin(settings) as admin:
+    with Client(settings.kafka, timeout=2) as client, kafka.admin(settings) as admin:
         for call in (lambda: client.recommend(7), lambda: client.track(7, "pv", ad=1)):
-            with pytest.raises(UnavailableError, match="freshrank serve"):
+            with pytest.raises(UnavailableError, match="Kafka has no topic"):
                 call()
         assert len(kafka.missing_topics(admin, settings)) == len(kafka.TOPIC_CONFIGS) - 1
     with Client(settings.kafka, timeout=60) as client, ThreadPoolExecutor(1) as caller:
