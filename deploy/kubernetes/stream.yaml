@@ -35,8 +35,8 @@ spec:
             timeoutSeconds: 5
             failureThreshold: 6
           resources:
-            requests: { cpu: "4", memory: 8Gi }
-            limits: { memory: 8Gi }
+            requests: { cpu: "4", memory: 12Gi }
+            limits: { memory: 12Gi }
           securityContext:
             allowPrivilegeEscalation: false
             readOnlyRootFilesystem: true
