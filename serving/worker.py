@@ -91,7 +91,6 @@ def serve_topic(
     kafka.ensure_topics(settings)
     # Full collections would walk numba's heap, and threads would wait 5 ms for each other.
     gc.freeze()
-    gc.set_threshold(20_000)
     sys.setswitchinterval(0.0001)
     while not stopping():
         try:

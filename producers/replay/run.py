@@ -118,9 +118,7 @@ def _ledger(table: Table, encoding: Encoding, settings: Settings) -> Iterator[Le
             admin = stack.enter_context(kafka.admin(settings))
             target = kafka.topic_info(admin, settings.kafka.topic(encoding.topic))
             stack.enter_context(FileLock(locks / f"{target.id}-{table.fingerprint}.lock", 0))
-            reader = kafka.consumer(
-                settings, fetch_max_wait_ms=10, isolation_level="read_uncommitted"
-            )
+            reader = kafka.scanner(settings, isolation_level="read_uncommitted")
             stack.callback(reader.close)
             writer = kafka.producer(settings, compression_type="lz4", batch_size=1 << 19)
             stack.callback(kafka.abandon, writer)

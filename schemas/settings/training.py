@@ -18,15 +18,11 @@ class TrainSettings(Section, frozen=True):
 
 class AlsSettings(Section, frozen=True):
     feedback: Literal["implicit", "explicit"] = "implicit"
-    engine: Literal["auto", "local", "spark"] = "auto"
+    engine: Literal["auto", "spark"] = "auto"
     rank: Rank = 32
     iterations: Count = 10
     regularization: Annotated[float, Meta(gt=0)] = 20.0
     confidence: Annotated[float, Meta(gt=0)] = 3.5
-
-    def __post_init__(self) -> None:
-        if (self.feedback, self.engine) == ("explicit", "local"):
-            raise ValueError('explicit ALS runs on Spark ML only: set engine to "auto" or "spark"')
 
 
 class CfSettings(Section, frozen=True):

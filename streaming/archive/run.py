@@ -183,7 +183,7 @@ class Archiver:
         """Also turns the failures of the work that is done with them into plain messages."""
         try:
             kafka.ensure_topics(self.settings)
-            reader = kafka.consumer(self.settings, fetch_max_wait_ms=10)
+            reader = kafka.scanner(self.settings)
             with closing(reader), kafka.admin(self.settings) as admin:
                 yield admin, reader
         except _FAILURES as error:
