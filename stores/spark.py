@@ -158,6 +158,7 @@ def _jvm(settings: Settings, name: str) -> Iterator[dict[str, str]]:
         "spark.driver.memory": settings.spark.driver_memory,
         "spark.driver.defaultJavaOptions": " ".join(_JAVA_OPTIONS),
         "spark.ui.showConsoleProgress": "false",
+        "spark.log.level": "WARN",  # or every INFO message is built, and only then dropped
         **_own_conf(settings),
     }
     if is_on_this_machine(conf["spark.master"]):
