@@ -1,8 +1,11 @@
 """The process from which Spark forks its Python workers: PySpark's own, made quicker."""
 
 import gc
+import os
 import sys
 from pathlib import Path
+
+NICENESS_VARIABLE = "WORKER_NICENESS"
 
 
 def _is_zipped_copy(entry: str) -> bool:
@@ -25,6 +28,7 @@ class _FreezeImports:
 
 
 if __name__ == "__main__":
+    os.nice(int(os.environ.get(NICENESS_VARIABLE, 0)))
     # Python keeps no bytecode for a zip, so each worker would compile PySpark anew.
     sys.path[:] = [entry for entry in sys.path if not _is_zipped_copy(entry)]
     gc.callbacks.append(_FreezeImports())

@@ -20,6 +20,7 @@ from freshrank.stores.files import locate
 from freshrank.stores.home import home_folder
 from freshrank.stores.position import Position
 from freshrank.stores.spark_kafka import source_options
+from freshrank.streaming.courtesy import tasks_give_way
 from freshrank.streaming.task import apply_records
 
 _OUR_NAME = re.compile("[0-9a-f]{32}")
@@ -63,11 +64,13 @@ def running_query(
         sql.when(is_record, sql.col("value")).alias("value"),
     )
     task = functools.partial(apply_records, settings, [it.topic.id for it in positions], void)
+    with tasks_give_way(spark, False):
+        applied = rows.mapInArrow(task, "nothing int")
     with _checkpoint(settings) as checkpoint:
         query = (
-            rows.mapInArrow(task, "nothing int")
-            .writeStream.format("noop")
+            applied.writeStream.format("noop")
             .options(checkpointLocation=checkpoint, asyncProgressTrackingEnabled=True)
+            .option("asyncProgressTrackingCheckpointIntervalMs", 60_000)  # each write forks chmod
             .start()
         )
         try:

@@ -1,6 +1,8 @@
 """Archives beside the streaming query, and gives way to it."""
 
 import logging
+import os
+import sys
 import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
@@ -12,8 +14,8 @@ from pyspark.sql import SparkSession
 from freshrank.schemas.settings import Settings
 from freshrank.stores.position import Position
 from freshrank.stores.spark import error_cause, is_on_this_machine
-from freshrank.streaming.archive.courtesy import give_way
 from freshrank.streaming.archive.run import METER, Archiver, Commit
+from freshrank.streaming.courtesy import NICENESS, tasks_give_way
 
 log = logging.getLogger(__name__)
 
@@ -48,7 +50,8 @@ def archiving(
         thread = threading.Thread(None, schedule.run, _POOL, daemon=True)
         thread.start()
         try:
-            yield
+            with tasks_give_way(spark):
+                yield
         finally:
             schedule.stopping.set()
             with suppress(Py4JError, OSError):
@@ -90,7 +93,8 @@ class _Schedule:
         self._period = settings.archive.every_minutes * 60
 
     def run(self) -> None:
-        give_way()
+        if sys.platform == "linux":  # elsewhere it would slow the whole process
+            os.nice(NICENESS)
         soon = min(self._period, _SOON_SECONDS)
         due = time.monotonic() + soon
         while not self.stopping.wait(min(_TICK_SECONDS, soon)):

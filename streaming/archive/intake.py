@@ -17,7 +17,6 @@ from freshrank.core.ids import id_keys
 from freshrank.schemas.archive import LOGS, Part
 from freshrank.stores.decoding import accepted_events, accepted_feedback
 from freshrank.stores.spark_kafka import source_options
-from freshrank.streaming.archive.courtesy import as_courteous
 from freshrank.streaming.archive.ranges import Span
 from freshrank.streaming.archive.step import PART_ROWS, Step
 
@@ -49,7 +48,7 @@ def take_in(spark: SparkSession, step: Step, spans: Sequence[Span]) -> list[Part
         "value",
     )
     task = partial(_write_parts, step, {it.lane.topic: it.lane.topic_id for it in spans})
-    written = rows.coalesce(step.slots).mapInArrow(as_courteous(task), "part string").collect()
+    written = rows.coalesce(step.slots).mapInArrow(task, "part string").collect()
     return [msgspec.json.decode(row.part, type=Part) for row in written]
 
 

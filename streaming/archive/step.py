@@ -13,7 +13,6 @@ from freshrank.core.ids import NO_ID
 from freshrank.schemas.archive import Part
 from freshrank.schemas.settings import Settings
 from freshrank.stores.archive import Archive
-from freshrank.streaming.archive.courtesy import as_courteous
 from freshrank.streaming.archive.removals import Removals
 
 Item = TypeVar("Item")
@@ -49,4 +48,4 @@ class Step:
         if not items:
             return []
         shares = spark.sparkContext.parallelize(items, min(len(items), self.slots))
-        return shares.mapPartitions(as_courteous(work)).collect()
+        return shares.mapPartitions(work).collect()

@@ -5,7 +5,6 @@ import random
 import subprocess
 import sys
 from collections import Counter
-from concurrent.futures import ThreadPoolExecutor
 
 import pyarrow as pa
 import pytest
@@ -20,10 +19,10 @@ from freshrank.stores.kafka import TopicInfo
 from freshrank.stores.position import Position
 from freshrank.stores.tables import ingest
 from freshrank.streaming.archive.background import Backlog
-from freshrank.streaming.archive.courtesy import as_courteous, give_way
 from freshrank.streaming.archive.ranges import first_records, unarchived
 from freshrank.streaming.archive.rewriting import merge_plan
 from freshrank.streaming.archive.step import PART_ROWS
+from freshrank.streaming.courtesy import tasks_give_way
 from tests.streaming.pipeline import changed
 
 DAY = 86_400
@@ -181,13 +180,17 @@ assert ingest(sys.argv[1], Settings(home=sys.argv[2])).behaviors.rows == 1
     assert in_use.read()["user"].to_pylist() == [7]
 
 
-def test_a_task_gives_way_only_beside_the_stream_and_leaves_its_worker_as_it_was():
-    def niceness(_):
-        yield os.nice(0)
+def test_tasks_that_give_way_have_workers_of_their_own(spark):
+    def workers():
+        return spark.range(2).mapInArrow(
+            lambda _: [pa.record_batch({"nice": [os.nice(0)], "daemon": [os.getppid()]})],
+            "nice long, daemon long",
+        )
 
-    usual = os.nice(0)
-    with ThreadPoolExecutor(1, initializer=give_way) as beside:
-        task, lowered = beside.submit(lambda: (as_courteous(niceness), os.nice(0))).result()
-    assert list(task([])) == [lowered]
-    assert (lowered > usual) == (sys.platform == "linux")
-    assert list(as_courteous(niceness)([])) == [usual] == [os.nice(0)]
+    with tasks_give_way(spark):
+        beside = workers()
+        with tasks_give_way(spark, False):
+            stream = workers()
+        [(lowered, own)], [(usual, other)] = set(beside.collect()), set(stream.collect())
+    assert lowered > usual == os.nice(0) == workers().first().nice
+    assert own != other
