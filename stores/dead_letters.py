@@ -52,7 +52,7 @@ def mended_lines(
 
     from freshrank.stores.decoding import accepted_events
 
-    events, origins = settings.kafka.topic("events"), set()
+    events, origins = settings.kafka.topic("events"), set[Resent]()
     with closing(kafka.scanner(settings)) as reader:
         letters = (letter for _, letter in read_notices(reader, topic, DeadLetter))
         wanted = (it for it in letters if it.topic == events and is_wanted(it))
