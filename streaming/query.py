@@ -70,7 +70,6 @@ def running_query(
         query = (
             applied.writeStream.format("noop")
             .options(checkpointLocation=checkpoint, asyncProgressTrackingEnabled=True)
-            .option("asyncProgressTrackingCheckpointIntervalMs", 60_000)  # each write forks chmod
             .start()
         )
         try:
