@@ -114,7 +114,8 @@ def test_own_columns_and_behaviours(read):
         (CLEAN.replace("buy", '"buy'), "log.csv", "line 3: a quote"),
         (CLEAN.replace("pv", '"pv').replace("cart", '"cart"'), "log.csv", "line 2: a quote"),
         (CLEAN.replace("1007", "1.007"), "log.csv", "line 2.*data.decimal"),
-        (gzip.compress(CLEAN.encode())[:-20], "log.csv.gz", "Cannot read"),
+        # Named, as gzip's bytes hold the time, and every test process must collect the same ids.
+        pytest.param(gzip.compress(CLEAN.encode())[:-20], "log.csv.gz", "Cannot read", id="cut"),
         (b"PAR1", "log.parquet", "Cannot read"),
         (b"PK", "log.xlsx", "save it as CSV"),
         ('[{"user": 1}]', "log.json", "JSON Lines"),
