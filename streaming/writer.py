@@ -24,7 +24,7 @@ from freshrank.stores.meters import Stopwatch
 from freshrank.stores.redis_client import connect
 from freshrank.stores.timings import Timings
 from freshrank.stores.user_states import Change, Snapshot, UserStates
-from freshrank.streaming.chunk import Chunk
+from freshrank.streaming.chunk import Chunk, Share
 
 _USERS_PER_TRIP = 4_000
 _NO_STAMP = bytes(8)
@@ -35,10 +35,11 @@ class BehindError(Exception):
 
 
 class _Grouped:
-    """A chunk's actions by user, and its users by shard."""
+    """A share's actions by user, and its users by shard."""
 
-    def __init__(self, chunk: Chunk, states: UserStates) -> None:
-        numbered = pa.array(chunk.users).dictionary_encode()
+    def __init__(self, share: Share, states: UserStates) -> None:
+        self.share = share
+        numbered = pa.array(share.users).dictionary_encode()
         users, numbers = np.array(numbered.dictionary), numbered.indices.to_numpy()
         shards = states.keys.shards_of(users)
         self._bounds, by_shard = group_rows(shards, states.keys.shards)
@@ -75,15 +76,19 @@ class Writer:
         return min(ledger.applied(lane.name) for ledger in ledgers)
 
     def write(self, chunk: Chunk, updater: Updater) -> None:
-        grouped = _Grouped(chunk, self._states)
-        self._watch.lap("fold")
         self._states.save_names(chunk.names)
         self._watch.lap("write")
-        waiting = list(range(self._states.keys.shards))
-        # Tasks that share users begin at different shards, so that they seldom collide.
-        random.shuffle(waiting)
         checked: set[int] = set()
-        is_news = False
+        news = [self._write_share(chunk, share, updater, checked) for share in chunk.shares()]
+        if any(news):  # a repeated task's events were in Redis already
+            sent_ms, actions = chunk.sendings()
+            self._timings.add(self._spent, time.time_ns() // 1_000_000 - sent_ms, actions)
+            self._spent.clear()
+
+    def _write_share(self, chunk: Chunk, share: Share, updater: Updater, checked: set[int]) -> bool:
+        """Whether Redis lacked any of it."""
+        grouped, waiting, is_news = _Grouped(share, self._states), share.shards.copy(), False
+        self._watch.lap("fold")
         while waiting:
             users, size = {}, 0
             while waiting and size < _USERS_PER_TRIP:
@@ -103,10 +108,7 @@ class Writer:
                 waiting[:0] = lost
                 time.sleep(random.uniform(0, 0.004))
             self._watch.lap("write")
-        if is_news:  # a repeated task's events were in Redis already
-            sent_ms, actions = chunk.sendings()
-            self._timings.add(self._spent, time.time_ns() // 1_000_000 - sent_ms, actions)
-            self._spent.clear()
+        return is_news
 
     def _check_continuity(self, chunk: Chunk, snapshot: Snapshot, checked: set[int]) -> None:
         lane, applied = chunk.lane, snapshot.ledger.applied(chunk.lane.name)
@@ -128,15 +130,15 @@ class Writer:
             if ledger.erased_before(lane) > applied:
                 erased = erased_before(self._states, shard, grouped.users(shard), lane)
                 floors = np.maximum(floors, erased)
-            fresh = order >= np.repeat(chunk.actions_before(floors), np.diff(starts))
+            fresh = grouped.share.offsets[order] >= np.repeat(floors, np.diff(starts))
             counts = np.add.reduceat(fresh, starts[:-1], dtype=np.int64)
             touched = np.flatnonzero(counts).tolist()
             keys, values = [keys[i] for i in touched], [values[i] for i in touched]
             order, starts = order[fresh], np.concatenate([[0], np.cumsum(counts[touched])])
         tally, new_values = {}, []
         if keys:
-            stamp = 1 + secrets.randbits(62)
-            new, outcomes = updater.update(join_states(values), chunk.actions, order, starts, stamp)
+            stamp, actions = 1 + secrets.randbits(62), grouped.share.actions
+            new, outcomes = updater.update(join_states(values), actions, order, starts, stamp)
             tally, new_values = (
                 dict(zip(OUTCOMES, outcomes.tolist(), strict=True)),
                 split_states(new),

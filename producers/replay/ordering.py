@@ -14,6 +14,7 @@ from freshrank.stores.progress import progress
 from freshrank.stores.tables import Table
 from freshrank.stores.tables.layouts import LAYOUTS
 from freshrank.stores.tables.store import discard, even_pieces, kept, write_parts
+from freshrank.stores.tables.threads import in_order
 
 RUN_ROWS = 1 << 21  # sorted at a time
 GROUP_ROWS = 1 << 14  # read from each run at a time
@@ -32,7 +33,8 @@ def in_time_order(table: Table, settings: Settings, reader: str) -> Iterator[pa.
     runs = kept(settings, name, table.uri, partial(_sort_runs, table))
 
     def merged() -> Iterator[pa.Table]:
-        yield from _merge([_Run(uri) for uri in runs.part_uris()])
+        stretches = _stretches([_Run(uri) for uri in runs.part_uris()])
+        yield from in_order(partial(_sorted, rows) for rows in stretches)
         discard(settings, name)
 
     return merged()
@@ -42,7 +44,13 @@ def _sorted(rows: pa.Table) -> pa.Table:
     times = rows["time"].to_numpy().astype(np.uint64)
     # The row's number under its time makes NumPy's fastest sort a stable one.
     ranks = np.sort(times << np.uint64(30) | np.arange(len(rows), dtype=np.uint64))
-    return rows.take(ranks & np.uint64((1 << 30) - 1))
+    order = ranks & np.uint64((1 << 30) - 1)
+    # With integer ids the text columns are empty, and would take half the time.
+    columns = [
+        pa.nulls(len(it), it.type) if it.null_count == len(it) else it.take(order)
+        for it in rows.columns
+    ]
+    return pa.table(columns, schema=rows.schema)
 
 
 def _sort_runs(table: Table, folder: str) -> Table:
@@ -83,11 +91,12 @@ class _Run:
             self.times = self._rows["time"].to_numpy()
 
 
-def _merge(runs: list[_Run]) -> Iterator[pa.Table]:
+def _stretches(runs: list[_Run]) -> Iterator[pa.Table]:
+    """The rows of one stretch of time after another, each still to be sorted."""
     while runs := [run for run in runs if len(run.times)]:
         # The run that ends first may hold more rows of its last second, and those go before
         # the same second's rows in later runs.
         last, first = min((int(run.times[-1]), number) for number, run in enumerate(runs))
         limits = [(run, last - (number > first)) for number, run in enumerate(runs)]
         taken = [run.take_through(limit) for run, limit in limits if run.times[0] <= limit]
-        yield _sorted(pa.concat_tables(taken))
+        yield pa.concat_tables(taken)

@@ -12,6 +12,7 @@ from freshrank.core.ids import NO_ID, id_key
 from freshrank.core.update import FEEDBACK
 from freshrank.stores.decoding import decode_events, decode_feedback
 from freshrank.stores.ledger import Lane
+from freshrank.stores.redis_keys import Keys
 from freshrank.streaming.chunk import Chunk
 from tests.core.shop import BUY, DEFAULTS, PV, event, feedback, shop
 from tests.streaming.records import BAD, SENT, line, mangled
@@ -148,6 +149,6 @@ def test_no_bytes_raise_vanish_or_disturb_a_neighbour(decode, good, samples, kin
     assert set(decoded.actions["kind"].tolist()) <= kinds
     assert decoded.actions["time"].max() <= SENT + 86_400
     # All that the writer goes on to encode.
-    chunk = Chunk(Lane("events", "id", 0), 0)
+    chunk = Chunk(Lane("events", "id", 0), 0, Keys(DEFAULTS))
     chunk.add(decoded, np.arange(len(values)), np.full(len(values), SENT * 1000))
     assert msgspec.json.encode([chunk.dead_letters, chunk.names])

@@ -7,17 +7,19 @@ from contextlib import closing
 from unittest.mock import Mock
 
 import jsonschema
+import numpy as np
 import pyarrow as pa
 import pytest
 from pyspark import TaskContext
 
 from freshrank.core.ids import id_keys
+from freshrank.core.state import STAMP_BYTES
 from freshrank.schemas.errors import UserError
 from freshrank.schemas.registry import json_schema
 from freshrank.stores import dead_letters, kafka
 from freshrank.stores.redis_client import connect
 from freshrank.stores.redis_keys import Keys
-from freshrank.streaming import task
+from freshrank.streaming import chunk, task
 from tests.core.oracle import WEEK, assert_follows
 from tests.core.shop import NOON, event, shop
 from tests.streaming.pipeline import (
@@ -128,6 +130,36 @@ def test_a_repeated_task_passes_over_what_is_applied_and_applies_the_rest(settin
     task.apply_records(settings, [topic_id, ""], [], iter(batches))
     assert decode.call_count == 2
     assert events_of(settings, "again") == [5]
+
+
+def test_a_compressed_chunk_gives_the_same_states_also_over_what_is_applied(settings, monkeypatch):
+    rng, users = np.random.default_rng(0), [f"u{number}" for number in range(12)]
+    values = [
+        line(str(rng.choice(users)), category=int(rng.integers(60)), time=NOON + 9 * at)
+        for at in range(3000)
+    ]
+    send(settings, values[:130], partition=0)
+    other = changed(settings, "redis", key_prefix=f"{settings.redis.key_prefix}-other")
+    assert catch_up(settings) == catch_up(other) == {"events": 130}
+    with kafka.admin(settings) as admin:
+        topic_id = kafka.topic_info(admin, settings.kafka.topic("events")).id
+    same = {"source": 0, "sent_ms": int(time.time() * 1000)}
+    rows = pa.Table.from_pylist(
+        [same | {"offset": at, "value": value} for at, value in enumerate(values)]
+    )
+
+    def states_after_task(own):
+        task.apply_records(own, [topic_id, ""], [], iter(rows.to_batches(100)))
+        assert sum(events_of(own, *users)) == len(values)
+        return [it[: STAMP_BYTES.start] + it[STAMP_BYTES.stop :] for it in stored(own, *users)]
+
+    expected, compress = states_after_task(settings), Mock(wraps=pa.compress)
+    monkeypatch.setattr(chunk, "_LOOSE_ACTIONS", 250)
+    monkeypatch.setattr(chunk, "_ACTIONS_PER_USER", 100)
+    monkeypatch.setattr(chunk, "_MAX_USERS", 50)
+    monkeypatch.setattr(pa, "compress", compress)
+    assert states_after_task(other) == expected
+    assert compress.called
 
 
 def test_bad_records_are_listed_with_their_origin_and_can_be_sent_again(settings, cli):
