@@ -62,8 +62,8 @@ def counted(answer: Answer, via: str) -> Answer:
         requests.inc(len(responses) - refused)
         if via == "topic":
             _topic_latencies[bisect_left(_BUCKETS, took)] += len(responses)
-            if refused:  # HTTP counts its errors as it replies
-                ERRORS.labels(via, "bad-request").inc(refused)
+        if refused:
+            ERRORS.labels(via, "bad-request").inc(refused)
         reasons = [it.fallback for it in responses if it.fallback]
         for reason in set(reasons):
             _FALLBACKS.labels(via, reason).inc(reasons.count(reason))

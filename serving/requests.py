@@ -3,8 +3,7 @@
 import msgspec
 
 from freshrank.schemas.messages import MAX_LINE_BYTES, Id, Request, Response
-
-_BAD_INPUT = (msgspec.DecodeError, ValueError, RecursionError)
+from freshrank.stores.lines import BAD_INPUT
 
 
 class _Addressed(msgspec.Struct):
@@ -23,11 +22,11 @@ def read_request(value: bytes | None) -> Request | Response:
     else:
         try:
             return _decode(value)
-        except _BAD_INPUT as error:
+        except BAD_INPUT as error:
             problem = str(error)[:300]
     try:
         id_: Id | None = _decode_id(value).id
-    except _BAD_INPUT:
+    except BAD_INPUT:
         id_ = None
     return refusal(id_, None, problem)
 

@@ -9,6 +9,7 @@ from freshrank.serving.arms import WAYS_IN, following_experiments
 from freshrank.serving.console import console
 from freshrank.serving.http.api import http_api
 from freshrank.serving.http.server import listen, serving_http
+from freshrank.serving.isolation import isolated
 from freshrank.serving.metrics import counted
 from freshrank.serving.worker import serve_topic
 from freshrank.stores.models import LiveModel
@@ -28,7 +29,9 @@ def serve(
     with ExitStack() as parts:
         listener = parts.enter_context(listen(own.host, own.port, "serve."))
         arms = parts.enter_context(following_experiments(settings, live))
-        for_topic, for_http = (counted(partial(arms.answer, via), via) for via in WAYS_IN)
+        for_topic, for_http = (
+            isolated(counted(partial(arms.answer, via), via), via) for via in WAYS_IN
+        )
         more = parts.enter_context(console(settings, live))
         app = parts.enter_context(http_api(settings, live, for_http, more))
         url = parts.enter_context(serving_http(app, listener, keyed=bool(own.key)))

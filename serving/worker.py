@@ -46,10 +46,13 @@ class _Outbox(ConsumerRebalanceListener):  # type: ignore[misc]
         self._sent: deque[_Sent] = deque()
         self._undelivered, self._committed_at = 0, 0.0
         self._offsets: dict[Any, Any] = {}
+        self.turn = 0  # rises whenever the partitions are taken away
 
-    def add(self, sent: _Sent) -> None:
-        self._sent.append(sent)
-        self._undelivered += len(sent.futures)
+    def add(self, sent: _Sent, turn: int) -> None:
+        """An earlier turn's offset may be another worker's now, or lie past an unsure answer."""
+        if turn == self.turn:
+            self._sent.append(sent)
+            self._undelivered += len(sent.futures)
 
     def settle(self, limit: int = _MAX_UNDELIVERED, timeout: float | None = None) -> None:
         """Takes note of deliveries, and waits while more than `limit` are open."""
@@ -75,7 +78,7 @@ class _Outbox(ConsumerRebalanceListener):  # type: ignore[misc]
     def on_partitions_revoked(self, revoked: Any) -> None:
         # This runs on the client's network thread, during `poll`, so it cannot wait to commit.
         self._sent.clear()
-        self._offsets, self._undelivered = {}, 0
+        self._offsets, self._undelivered, self.turn = {}, 0, self.turn + 1
 
     def on_partitions_assigned(self, assigned: Any) -> None:
         self._on_ready()
@@ -113,18 +116,18 @@ def _consume(
     ):
         outbox, partitions = _Outbox(consumer, on_ready), len(producer.partitions_for(topic))
 
-        def send(polled: _Polled, responses: Iterator[Response]) -> None:
+        def send(polled: _Polled, turn: int, responses: Iterator[Response]) -> None:
             for place, records in polled.items():
                 partition = place.partition % partitions
                 futures = [
                     producer.send(topic, encode(next(responses)), _key(it), None, partition)
                     for it in records
                 ]
-                outbox.add(_Sent(place, records[-1].offset + 1, futures))
+                outbox.add(_Sent(place, records[-1].offset + 1, futures), turn)
 
         consumer.subscribe([settings.kafka.topic("requests")], listener=outbox)
         # Under a backlog, one batch is ranked, free of the GIL, while its neighbours are moved.
-        ahead: tuple[_Polled, Future[Iterator[Response]]] | None = None
+        ahead: tuple[_Polled, int, Future[Iterator[Response]]] | None = None
         try:
             while ahead or not stopping():
                 _keep_joining(consumer)
@@ -135,11 +138,11 @@ def _consume(
                 read = [read_request(it.value) for records in polled.values() for it in records]
                 behind, ahead = ahead, None
                 if len(read) >= _OVERLAP_FROM:
-                    ahead = polled, ranking.submit(_answer_all, read, answer)
+                    ahead = polled, outbox.turn, ranking.submit(_answer_all, read, answer)
                 if behind:
-                    send(behind[0], behind[1].result())
+                    send(behind[0], behind[1], behind[2].result())
                 if not ahead:
-                    send(polled, _answer_all(read, answer))
+                    send(polled, outbox.turn, _answer_all(read, answer))
                 outbox.settle()
                 outbox.commit_when_due()
         except KeyboardInterrupt:
@@ -189,18 +192,5 @@ def _answer_all(read: list[Request | Response], answer: Answer) -> Iterator[Resp
     requests = [it for it in read if isinstance(it, Request)]
     if refused := len(read) - len(requests):
         ERRORS.labels("topic", "bad-request").inc(refused)
-    answers = iter(_answer_apart(requests, answer) if requests else ())
+    answers = iter(answer(requests) if requests else ())
     return (next(answers) if isinstance(it, Request) else it for it in read)
-
-
-def _answer_apart(requests: list[Request], answer: Answer) -> list[Response]:
-    """A request that ended the worker would be read again by the next one, and end that too."""
-    try:
-        return answer(requests)
-    except Exception:
-        if len(requests) > 1:
-            return [_answer_apart([request], answer)[0] for request in requests]
-        log.exception("Could not answer a request.")
-    ERRORS.labels("topic", "internal-server-error").inc()
-    problem = "Ranking failed. The worker's log has the cause."
-    return [Response(v=1, id=requests[0].id, user=requests[0].user, items=[], error=problem)]

@@ -12,6 +12,7 @@ from freshrank.serving import metrics
 from freshrank.serving.http.batches import Batcher
 from freshrank.serving.http.endpoints import Endpoint
 from freshrank.serving.http.replies import HttpError
+from freshrank.serving.isolation import FAILED
 
 _Batch = Annotated[list[Ask], Meta(min_length=1, max_length=MAX_REQUESTS)]
 
@@ -26,7 +27,8 @@ def asking_endpoints(ranking: Batcher[Request, Response]) -> list[Endpoint]:
     async def recommend(request: Request) -> Response:
         [response] = await recommend_many((request,))
         if response.error:
-            raise HttpError(422, response.error)
+            status = 500 if response.error == FAILED else 422
+            raise HttpError(status, response.error, is_counted=True)
         return response
 
     async def by_query(query: RecommendQuery) -> Response:

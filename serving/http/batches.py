@@ -72,8 +72,7 @@ class Batcher(Generic[Job, Result]):
             results = iter(self._work([job for jobs in calls for job in jobs]))
             return [[next(results) for _ in jobs] for jobs in calls]
         except Exception as error:
-            # One call's fault must not fail those that it happened to travel with.
-            return [error] if len(calls) == 1 else [self._outcomes([it])[0] for it in calls]
+            return [error] * len(calls)
 
     @staticmethod
     def _keep(

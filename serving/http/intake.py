@@ -52,7 +52,7 @@ def intake_endpoints(settings: Settings, live: LiveModel, publisher: Publisher) 
             return Accepted(len(lines))
 
         failures = {422: "The stream would refuse one of them, so none was sent"} | KAFKA_AWAY
-        summary = f"Send {topic}: one, or a list that is taken whole or not at all"
+        summary = f"Send {topic}: one, or a list that is checked whole before any is sent"
         takes = one_or_many(kind)
         return Endpoint(
             "POST", f"/v1/{topic}", accept, "public", summary, takes, Accepted, failures, True

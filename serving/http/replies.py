@@ -43,11 +43,15 @@ class Reply(NamedTuple):
 class HttpError(Exception):
     """Ends a call with this status. `problem` names the cause and the cure."""
 
-    def __init__(self, status: int, problem: str, headers: Headers = ()) -> None:
+    def __init__(
+        self, status: int, problem: str, headers: Headers = (), *, is_counted: bool = False
+    ) -> None:
         super().__init__(problem)
+        self._is_counted = is_counted
         self.status, self._headers = status, headers + _FOR_STATUS.get(status, ())
 
     def reply(self) -> Reply:
-        reason = _REASONS.get(self.status) or HTTPStatus(self.status).phrase
-        ERRORS.labels("http", reason.lower().replace(" ", "-")).inc()
+        if not self._is_counted:
+            reason = _REASONS.get(self.status) or HTTPStatus(self.status).phrase
+            ERRORS.labels("http", reason.lower().replace(" ", "-")).inc()
         return Reply(msgspec.json.encode(Problem(str(self))), JSON, self.status, self._headers)

@@ -1,6 +1,5 @@
 """Keys, origins and limits, on servers in this process whose handlers the tests control."""
 
-import asyncio
 import re
 import socket
 import threading
@@ -10,12 +9,14 @@ from urllib.parse import urlsplit
 
 import pytest
 from msgspec.structs import replace
+from prometheus_client import REGISTRY
 
 from freshrank.schemas.errors import UserError
 from freshrank.schemas.messages import Response
 from freshrank.schemas.settings.serve import ServeSettings
 from freshrank.serving.http import Endpoint, api, app, batches, protocol, server
 from freshrank.serving.http.guard import ApiKeys
+from freshrank.serving.isolation import FAILED, isolated
 from freshrank.stores.models import LiveModel
 from tests.api.workers import call, post
 from tests.deploy.waiting import until
@@ -199,18 +200,21 @@ def test_overload_and_an_absent_kafka_are_503s_that_block_nothing(cli, nowhere, 
         assert call(url, "/readyz").status == 200
 
 
-def test_a_fault_in_one_call_fails_no_other_of_its_batch():
-    sizes = []
+def test_a_fault_in_one_request_fails_no_other_of_its_batch(cli):
+    def answer(requests):
+        return [Response(v=1, id=it.id, user=1 // it.user, items=[]) for it in requests]
 
-    def invert(numbers):
-        sizes.append(len(numbers))
-        return [1 / number for number in numbers]
+    def faults():
+        labels = {"via": "http", "reason": "internal-server-error"}
+        return REGISTRY.get_sample_value("freshrank_serve_errors_total", labels) or 0
 
-    async def together():
-        batcher = batches.Batcher(invert, 100, "test")
-        calls = [asyncio.create_task(batcher.do([number])) for number in (1, 2, 0, 4)]
-        return await asyncio.gather(*calls, return_exceptions=True)
-
-    *first, failed, last = asyncio.run(together())
-    assert (first, type(failed), last) == ([[1], [0.5]], ZeroDivisionError, [0.25])
-    assert max(sizes) > 1
+    before, live = faults(), LiveModel(cli.settings)
+    with (
+        api.http_api(cli.settings, live, isolated(answer, "http")) as application,
+        listening(application) as url,
+    ):
+        batch = post(url, "/v1/recommend/batch", [{"user": user} for user in (1, 0, 1)])
+        assert [it.get("error") for it in batch.json] == [None, FAILED, None]
+        alone = call(url, "/v1/recommend?user=0")
+        assert (alone.status, alone.json["error"]) == (500, FAILED)
+    assert faults() == before + 2

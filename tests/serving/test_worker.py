@@ -19,6 +19,7 @@ from freshrank.producers.simulator import simulate
 from freshrank.schemas.messages import Request, Response
 from freshrank.schemas.registry import json_schema
 from freshrank.serving.client import Client
+from freshrank.serving.isolation import isolated
 from freshrank.serving.recommender import Recommender
 from freshrank.serving.requests import read_request
 from freshrank.serving.worker import serve_topic
@@ -270,7 +271,7 @@ def test_a_request_that_breaks_the_ranker_fails_alone(settings):
         return recommender.answer(requests)
 
     send(settings, [request(id_) for id_ in ("before", "breaks", "after")], "requests")
-    with worker(settings, fragile):
+    with worker(settings, isolated(fragile, "topic")):
         found = {it["id"]: it for it in answers(settings, 3)}
     assert "Ranking failed" in found.pop("breaks")["error"]
     assert all(it["items"] for it in found.values())
