@@ -24,10 +24,12 @@ _ACTIONS_PER_USER = 256
 _LOOSE_ACTIONS = 4_000_000  # more are held compressed
 # These bound a task's memory, to about a gigabyte, the time for which one shard's write occupies
 # Redis, and the work that a failure undoes.
-_MAX_PACKED_BYTES = 750_000_000
+_MAX_HELD_BYTES = 700_000_000
+_MAX_SHARD_ACTIONS = 6_000_000  # a shard's are decompressed together
 _MAX_USERS = 600_000
 _MAX_SECONDS = 150
 _MAX_DEAD_LETTERS = 5_000
+_SENDING_BYTES = 64  # with the copies made for the timings
 _SKETCH_SIZE = 2**21 - 9  # a prime
 _DTYPES = np.dtype(np.int64), ACTION, np.dtype(np.int64)  # of a share's columns
 
@@ -71,7 +73,7 @@ class Chunk:
         self._keys, self._begun, self._count = keys, time.monotonic(), 0
         self._loose = [_Column(dtype) for dtype in _DTYPES]
         self._packed = defaultdict[int, list[tuple[int, list[bytes]]]](list)  # by shard
-        self._packed_bytes = 0
+        self._held_bytes = self._most_of_a_shard = 0
         self._sent_ms: list[Longs] = []
         self._sent: list[Longs] = []
         self._sketch, self._sketched = np.zeros(0, bool), 0
@@ -88,6 +90,7 @@ class Chunk:
         sizes = np.bincount(decoded.records, minlength=len(offsets))
         self._sent_ms.append(sent_ms[firsts])
         self._sent.append(np.add.reduceat(sizes, firsts))
+        self._held_bytes += _SENDING_BYTES * len(firsts)
         self.names |= decoded.names
         self.dead_letters += [
             reject.letter(self.lane, int(offsets[reject.record])) for reject in decoded.rejects
@@ -98,7 +101,8 @@ class Chunk:
         return (
             self._count >= max(_LOOSE_ACTIONS, _ACTIONS_PER_USER * users)
             or users >= _MAX_USERS
-            or self._packed_bytes >= _MAX_PACKED_BYTES
+            or self._held_bytes >= _MAX_HELD_BYTES
+            or self._most_of_a_shard >= _MAX_SHARD_ACTIONS
             or len(self.dead_letters) >= _MAX_DEAD_LETTERS
             or time.monotonic() - self._begun >= _MAX_SECONDS
         )
@@ -130,7 +134,8 @@ class Chunk:
             parts = [column.take(own).view(np.uint8) for column in columns]
             packed = [pa.compress(part, "lz4_raw", asbytes=True) for part in parts]
             self._packed[shard].append((len(own), packed))
-            self._packed_bytes += sum(map(len, packed))
+            self._held_bytes += sum(map(len, packed))
+        self._most_of_a_shard = max(sum(n for n, _ in own) for own in self._packed.values())
         self._clear()
 
     def _clear(self) -> None:

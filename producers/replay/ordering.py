@@ -34,7 +34,8 @@ def in_time_order(table: Table, settings: Settings, reader: str) -> Iterator[pa.
 
     def merged() -> Iterator[pa.Table]:
         stretches = _stretches([_Run(uri) for uri in runs.part_uris()])
-        yield from in_order(partial(_sorted, rows) for rows in stretches)
+        # One thread, as a stretch grows with the number of runs.
+        yield from in_order((partial(_sorted, rows) for rows in stretches), threads=1)
         discard(settings, name)
 
     return merged()

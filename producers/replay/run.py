@@ -6,6 +6,7 @@ import time
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from functools import partial
+from itertools import chain
 
 import numpy as np
 import pyarrow as pa
@@ -65,8 +66,9 @@ def replay(
         pieces = in_time_order(table, settings, ledger.target.id)
         schedule = Schedule.of(table, speed) if speed else None
         prepare = partial(_prepare, encoding, len(ledger.target.end))
-        # Kernels compile now, because a pause after the claim would look like death.
-        prepare(Checkpoint(log=""), next(table.scan())[:1].to_batches()[0], 0)
+        # The runs open and kernels compile now, as a pause after the claim would look like death.
+        pieces = chain([head := next(pieces)], pieces)
+        prepare(Checkpoint(log=""), head[:1].combine_chunks().to_batches()[0], 0)
         checkpoint = ledger.claim(again)
         earlier, started = copy.deepcopy(checkpoint), time.monotonic()
         jobs = (partial(prepare, earlier, rows, first) for rows, first in _numbered(pieces))

@@ -10,9 +10,9 @@ import pyarrow as pa
 Result = TypeVar("Result")
 
 
-def in_order(jobs: Iterable[Callable[[], Result]]) -> Iterator[Result]:
+def in_order(jobs: Iterable[Callable[[], Result]], threads: int = 8) -> Iterator[Result]:
     """Each job's result. Unlike `Executor.map`, it takes jobs only as results are used."""
-    workers = min(pa.cpu_count(), 8)
+    workers = min(pa.cpu_count(), threads)
     running: deque[Future[Result]] = deque()
     with ThreadPoolExecutor(workers) as pool:
         for job in jobs:
