@@ -16,7 +16,10 @@ NICENESS = 10
 
 @contextmanager
 def tasks_give_way(spark: SparkSession, do: bool = True) -> Iterator[None]:
-    """For the Python functions that are handed to Spark within the block, from any thread."""
+    """For the Python functions that are handed to Spark within the block.
+
+    Threads share the context. If two blocks overlap, a function may run at the other's priority.
+    """
     context = spark.sparkContext
     before = context.environment
     context.environment = before | {NICENESS_VARIABLE: str(NICENESS if do else 0)}

@@ -18,4 +18,3 @@ class LearnSettings(Section, frozen=True):
     held_items: _Room = 2_000_000  # served, and waiting for feedback
     held_impressions: _Room = 1_000_000  # waiting for a click
     publish_seconds: _Seconds = 2.0
-    checkpoint_seconds: _Seconds = 30.0

@@ -25,6 +25,7 @@ from freshrank.streaming.learner.state import Learner
 _log = logging.getLogger(__name__)
 METER = Meter("learner")
 _ROUND_SECONDS = 0.5
+_CHECKPOINT_SECONDS = 30
 _HELD_WINDOWS = 2  # so that a click which is a little late is known to be late
 
 
@@ -101,7 +102,7 @@ class Session:
             self._follow_model()
             if self._unpublished and now - self._published >= own.publish_seconds:
                 self._publish()
-            if self._unsaved and now - self._saved >= own.checkpoint_seconds:
+            if self._unsaved and now - self._saved >= _CHECKPOINT_SECONDS:
                 self._publish()
                 self._save()
         if now - self._reported >= HEARTBEAT_SECONDS:
