@@ -28,6 +28,7 @@ from freshrank.stores.models import LiveModel, ModelStore
 from freshrank.stores.tables import Dataset, ingest
 
 USERS, ADS, EVENTS_PER_USER = 200_000, 846_811, 25
+FEWER_USERS = 60_000
 
 lifetime = ExitStack()
 with_baseline = True
@@ -92,6 +93,12 @@ def trained(settings: Settings, folder: Path, users: int, string_ids: bool = Fal
     if not ModelStore(settings).live_version():
         run(freshrank("train", data), settings)
     return settings
+
+
+def with_string_model(settings: Settings) -> tuple[Settings, Path]:
+    """A model and its tables' folder, in which ads, categories and brands are text too."""
+    folder = kept_folder() / "string-ids"
+    return trained(settings, folder, FEWER_USERS, string_ids=True), folder / "data"
 
 
 @functools.cache

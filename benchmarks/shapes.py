@@ -9,14 +9,14 @@ import pyarrow.compute as pc
 from benchmarks import load
 from benchmarks.answers import check_form
 from benchmarks.result import Result
-from benchmarks.rig import kept_folder, own_redis, rig, trained
+from benchmarks.rig import FEWER_USERS, own_redis, rig, with_string_model
 from benchmarks.serve import answer_backlog, usual_requests
 from benchmarks.stream import drain_rate, warm_spark
 from freshrank.core.ids import id_keys
 from freshrank.schemas.settings import Settings
 from freshrank.stores.tables import ingest_file
 
-_USERS, _REQUESTS = 60_000, 40_000
+_REQUESTS = 40_000
 
 
 def _rates(settings: Settings, log: pa.Table) -> tuple[float, float]:
@@ -32,22 +32,20 @@ def _rates(settings: Settings, log: pa.Table) -> tuple[float, float]:
 
 def _dealt(log: pa.Table, exponent: float) -> pa.Table:
     """The same events, each given to the user of rank r with a chance of 1 / r**exponent."""
-    chances = np.arange(1.0, _USERS + 1) ** -exponent
-    users = 1 + np.random.default_rng(0).choice(_USERS, len(log), p=chances / chances.sum())
+    chances = np.arange(1.0, FEWER_USERS + 1) ** -exponent
+    users = 1 + np.random.default_rng(0).choice(FEWER_USERS, len(log), p=chances / chances.sum())
     return log.set_column(0, "user", pa.array(users))
 
 
 def _with_string_ids() -> tuple[Settings, pa.Table]:
-    """Data and a model of their own, in which ads, categories and brands are text too."""
-    folder = kept_folder() / "string-ids"
-    settings = trained(rig().fresh(), folder, _USERS, string_ids=True)
-    table = ingest_file(str(folder / "data" / "behavior_log.parquet"), settings)
+    settings, data = with_string_model(rig().fresh())
+    table = ingest_file(str(data / "behavior_log.parquet"), settings)
     columns = ["user_text", "time", "behavior", "category_text", "brand_text"]
     return settings, table.read(columns).rename_columns(rig().log.column_names).sort_by("time")
 
 
 def run() -> Iterator[Result]:
-    log, strings = rig().log.filter(pc.field("user") <= _USERS), _with_string_ids()
+    log, strings = rig().log.filter(pc.field("user") <= FEWER_USERS), _with_string_ids()
     with warm_spark():
         usual = _rates(rig().fresh(), log)
 
