@@ -14,7 +14,7 @@ from freshrank.stores.progress import progress
 from freshrank.stores.tables import Table
 from freshrank.stores.tables.layouts import LAYOUTS
 from freshrank.stores.tables.store import discard, even_pieces, kept, write_parts
-from freshrank.stores.tables.threads import in_order
+from freshrank.stores.tables.threads import one_ahead
 
 RUN_ROWS = 1 << 21  # sorted at a time
 GROUP_ROWS = 1 << 14  # read from each run at a time
@@ -33,9 +33,8 @@ def in_time_order(table: Table, settings: Settings, reader: str) -> Iterator[pa.
     runs = kept(settings, name, table.uri, partial(_sort_runs, table))
 
     def merged() -> Iterator[pa.Table]:
-        stretches = _stretches([_Run(uri) for uri in runs.part_uris()])
-        # One thread, as a stretch grows with the number of runs.
-        yield from in_order((partial(_sorted, rows) for rows in stretches), threads=1)
+        # With hundreds of runs, a piece takes so long that the sender would run dry meanwhile.
+        yield from one_ahead(_merge([_Run(uri) for uri in runs.part_uris()]))
         discard(settings, name)
 
     return merged()
@@ -92,12 +91,11 @@ class _Run:
             self.times = self._rows["time"].to_numpy()
 
 
-def _stretches(runs: list[_Run]) -> Iterator[pa.Table]:
-    """The rows of one stretch of time after another, each still to be sorted."""
+def _merge(runs: list[_Run]) -> Iterator[pa.Table]:
     while runs := [run for run in runs if len(run.times)]:
         # The run that ends first may hold more rows of its last second, and those go before
         # the same second's rows in later runs.
         last, first = min((int(run.times[-1]), number) for number, run in enumerate(runs))
         limits = [(run, last - (number > first)) for number, run in enumerate(runs)]
         taken = [run.take_through(limit) for run, limit in limits if run.times[0] <= limit]
-        yield pa.concat_tables(taken)
+        yield _sorted(pa.concat_tables(taken))
