@@ -86,10 +86,10 @@ def _follows_interrupt(error: BaseException | None) -> bool:
 
 
 def error_cause(error: Exception) -> str:
-    """The line of an error that says the most: the last that is not part of a stack trace."""
+    """The last line that names an error, or else the first: Spark ends with the query's plan."""
     lines = [line for line in str(error).splitlines() if line and not line[0].isspace()]
     told = [line for line in lines if _NAMES_AN_ERROR.search(line)]
-    return (told or lines or [type(error).__name__])[-1][:400]
+    return (told[-1:] or lines or [type(error).__name__])[0][:400]
 
 
 def _is_not_from_py4j(record: logging.LogRecord) -> bool:
